@@ -2,7 +2,15 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from audit.records import MeasureName
 
@@ -70,6 +78,7 @@ class Settings(Strict):
     kl_tokens: PositiveInt = 32
     thinking: Literal["on", "off"] = "off"
     thinking_budget: PositiveInt = 2048  # Tokens for a thought, on top of the answer's.
+    chat_template_args: dict[str, JsonValue] = {}  # For both sides. Judges get none.
     as_shipped: bool = False
 
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"

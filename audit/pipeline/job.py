@@ -35,6 +35,7 @@ class Options(Strict):
     out: Path | None = None
     cache_dir: Path | None = None
     data_dir: Path | None = None
+    download_missing: bool = False  # What `data_dir` lacks.
     name: str | None = None
     note: dict[str, str] = {}
     parent_id: str | None = None

@@ -153,6 +153,19 @@ class LocalBackend:
         (ids,) = self._encoder.prompts([self._render(_asked(request)).text])
         return len(ids) + request.max_new_tokens <= self._encoder.context_length
 
+    def token_ids(self, requests: Sequence[Request]) -> list[list[int]]:
+        """Each request's prompt, with its continuation or given reply. Loads no weights."""
+        texts = {asked: self._render(asked).text for asked in dict.fromkeys(map(_asked, requests))}
+        prompts = dict(zip(texts, self._encoder.prompts(list(texts.values())), strict=True))
+        pairs = [(texts[_asked(r)], r.continuation) for r in requests if isinstance(r, Likelihood)]
+        choices = (row.context + row.continuation for (row,), _ in self._encoder.choices(pairs))
+        return [
+            next(choices)
+            if isinstance(request, Likelihood)
+            else [*prompts[_asked(request)], *getattr(request, "reply", ())]
+            for request in requests
+        ]
+
     def first_token(self, prompt: Prompt) -> None:
         """Reads one prompt alone and picks one token, for the caller to time."""
         list(self._answer_alike([Generation(prompt, 1, raw_tokens=True)]))
