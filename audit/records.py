@@ -28,6 +28,14 @@ class Finding:
     message: str
 
 
+THINKS_ANYWAY = Finding(
+    "thinks-anyway",
+    "note",
+    "Thinking was set to off, but the template or the model opens a thought all the same. Only "
+    "the answer after it was measured.",
+)
+
+
 @dataclass(frozen=True, slots=True)
 class Subject:
     """A model under test. Holds no local path, because run folders are shared."""
@@ -99,8 +107,8 @@ class Generation:
     top_p: float = 1.0
     top_k: int = 0
     seed: int = 0  # A sampled reply depends on this and the prompt, not on its batch.
-    # Return the token ids, the one that ends the turn included. A thought is then not told
-    # apart: `max_new_tokens` counts from the first position.
+    # Return the token ids, the one that ends the turn included. A thought that the template opens
+    # is closed first, and any other is not told apart: `max_new_tokens` counts every position.
     raw_tokens: bool = False
     replica: bool = False
 

@@ -1,6 +1,7 @@
 """Everything that can change a number. One frozen object serves both sides."""
 
-from typing import Literal
+import json
+from typing import Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -10,11 +11,19 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
 )
 
 from audit.records import MeasureName
 
 DEFAULT_MARGIN = 0.02
+# transformers takes these for itself, so they would not reach a template.
+_NOT_TEMPLATE_VARIABLES = {
+    *("self", "conversation", "conversations", "messages", "chat_template", "tokenize"),
+    *("add_generation_prompt", "continue_final_message", "sanitize_control_tokens"),
+    *("padding", "truncation", "max_length", "tokenizer_kwargs", "return_tensors", "return_dict"),
+    "return_assistant_tokens_mask",
+}
 
 
 class Strict(BaseModel):
@@ -88,3 +97,24 @@ class Settings(Strict):
     trust_remote_code: bool = False
     concurrency: int = Field(default=16, ge=1, le=1024)  # Requests in flight to a server.
     timeout: float = Field(default=300, gt=0, le=86400)  # Seconds for one request to a server.
+
+    @field_validator("chat_template_args")
+    @classmethod
+    def _name_variables(cls, given: dict[str, Any]) -> dict[str, Any]:
+        for name in given:
+            if not name.isidentifier() or name in _NOT_TEMPLATE_VARIABLES:
+                raise ValueError(f"A template cannot be given {name!r:.40}. Leave it out")
+        return given
+
+    @property
+    def template_assignments(self) -> list[str]:
+        """As they are typed: KEY=VALUE, where a value is JSON unless it is a plain word."""
+        return [
+            f"{name}={value if _is_word(value) else json.dumps(value, ensure_ascii=False)}"
+            for name, value in self.chat_template_args.items()
+        ]
+
+
+def _is_word(value: Any) -> bool:
+    constants = ("true", "false", "null", "none")
+    return isinstance(value, str) and value.isidentifier() and value.lower() not in constants

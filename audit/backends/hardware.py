@@ -2,15 +2,23 @@
 
 import os
 import platform
+from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 import torch
 
 from audit.backends import ranks
 from audit.checkpoints import Checkpoint
+from audit.checkpoints.checkpoint import names_in
+from audit.checkpoints.quantisation import quantisation_of
+from audit.checkpoints.quantisers import _validated, require_quantiser
+from audit.checkpoints.tensors import list_tensors
+from audit.checkpoints.weight_files import choose_weight_files
 from audit.checkpoints.wording import dtype_name
 from audit.errors import AuditError
+from audit.records import Finding
 from audit.settings import Settings
 
 COMPUTE_DTYPES = ("float32", "bfloat16", "float16")
@@ -20,10 +28,13 @@ COMPUTE_DTYPES = ("float32", "bfloat16", "float16")
 class Placement:
     device: str  # "cuda" may spread over every GPU; "cuda:1" keeps to that one.
     dtype: str
-    kind: str  # "cpu", "mps" or the GPU's name.
+    kind: str  # "cpu", "mps" or the GPUs' names.
+    attention: str | None = None  # The kernel, where a side names another than the default.
+    findings: tuple[Finding, ...] = ()
 
 
-def place(settings: Settings, parent: Checkpoint) -> Placement:
+def place(settings: Settings, *sides: Checkpoint) -> Placement:
+    """One placement for all of `sides`. The first, the parent, gives `auto` its dtype."""
     present = _devices()
     device = (settings.device or present[0]).strip().lower()
     if device == "cuda" and ranks.current().count > 1:
@@ -34,12 +45,45 @@ def place(settings: Settings, parent: Checkpoint) -> Placement:
             f"Give --device one of: {', '.join(present)}; or leave it out to use the best."
         )
     if device.startswith("cuda"):
-        kind = torch.cuda.get_device_name(torch.device(device))
+        gpus = range(torch.cuda.device_count()) if device == "cuda" else [torch.device(device)]
+        kind = " + ".join(dict.fromkeys(map(torch.cuda.get_device_name, gpus)))
     else:
         kind = device = device.removesuffix(":0")
-    if settings.dtype != "auto":
-        return Placement(device, settings.dtype, kind)
-    return Placement(device, "float32" if device == "cpu" else _own_dtype(parent), kind)
+    dtype: str = settings.dtype
+    if dtype == "auto":
+        dtype = "float32" if device == "cpu" else _own_dtype(sides[0])
+    local = list(filter(None, sides))
+    for side in local:
+        require_quantiser(side, device)
+    dtype, findings = _as_quantisers_allow(dtype, settings, local, device)
+    attention = next(filter(None, map(_own_attention, local[::-1])), None)
+    return Placement(device, dtype, kind, attention, findings)
+
+
+def device_of(model: Any) -> str:
+    """Where a caller's model runs, as --device names it."""
+    devices = {weight.device for weight in model.parameters()}
+    kinds = {device.type for device in devices}
+    spread = len(devices) > 1 and "cuda" in kinds
+    if spread or ("meta" in kinds and torch.cuda.is_available()):  # Offloaded weights are on meta.
+        return "cuda"
+    return next((str(device) for device in devices if device.type != "meta"), "cpu")
+
+
+def quantiser_of(checkpoint: Checkpoint, device: str) -> Any:
+    """None where the checkpoint is not loaded through one."""
+    settings = quantisation_of(checkpoint.config)
+    return _validated(settings, device) if settings and checkpoint.model is None else None
+
+
+def stored_bytes(checkpoint: Checkpoint) -> Counter[torch.dtype]:
+    """By dtype, from the headers of a folder's weight files."""
+    sizes: Counter[torch.dtype] = Counter()
+    if folder := (checkpoint.base or checkpoint).folder:
+        files = [folder / name for name in choose_weight_files(folder, names_in(folder))]
+        for tensor in list_tensors(files).values():
+            sizes[tensor.dtype] += tensor.size * tensor.dtype.itemsize
+    return sizes
 
 
 def describe(placement: Placement) -> dict[str, str]:
@@ -52,6 +96,8 @@ def describe(placement: Placement) -> dict[str, str]:
         "processes": str(ranks.current().count),
         "memory": _gibibytes(psutil.virtual_memory().total),
     }
+    if placement.attention:
+        description["attention"] = placement.attention
     device = torch.device(placement.device)
     if device.type == "cuda":
         description |= {
@@ -73,9 +119,49 @@ def _devices() -> list[str]:
 
 
 def _own_dtype(parent: Checkpoint) -> str:
-    # A quantised checkpoint's precision is no compute dtype, but its config names one.
+    # A quantised checkpoint's precision is no compute dtype. Its config or other tensors give one.
     named = (parent.subject.precision, parent.config.dtype, parent.config.get_text_config().dtype)
-    return next((name for name in map(dtype_name, named) if name in COMPUTE_DTYPES), "float32")
+    if found := [name for name in map(dtype_name, named) if name in COMPUTE_DTYPES]:
+        return found[0]
+    # Scales are often float32 whatever the model computes in, so half precision comes first.
+    stored = [dtype_name(dtype) for dtype, _ in stored_bytes(parent).most_common()]
+    floats = sorted((name for name in stored if name in COMPUTE_DTYPES), key="float32".__eq__)
+    return floats[0] if floats else "bfloat16"
+
+
+def _as_quantisers_allow(
+    dtype: str, settings: Settings, sides: list[Checkpoint], device: str
+) -> tuple[str, tuple[Finding, ...]]:
+    """Some quantisers load in another dtype than they are asked for. All sides then take that."""
+    quantisers = [(side, one) for side in sides if (one := quantiser_of(side, device))]
+
+    def objector(name: str) -> Checkpoint | None:
+        wanted = getattr(torch, name)
+        return next((side for side, one in quantisers if not _keeps(one, wanted)), None)
+
+    if (side := objector(dtype)) is None:
+        return dtype, ()
+    cause = f"The {side.side} model is stored as {side.subject.precision}, which cannot run in"
+    if (allowed := next((n for n in COMPUTE_DTYPES[::-1] if not objector(n)), None)) is None:
+        raise AuditError(f"{cause} any dtype that the other models can. Audit them separately.")
+    if settings.dtype != "auto":
+        raise AuditError(f"{cause} {dtype} here. Both sides must run alike: use --dtype {allowed}.")
+    message = f"{cause} {dtype} here, so both sides ran in {allowed}."
+    return allowed, (Finding("dtype-changed", "note", message),)
+
+
+def _keeps(quantiser: Any, dtype: torch.dtype) -> bool:
+    try:
+        return quantiser.update_dtype(dtype) == dtype
+    except ValueError:
+        return False
+
+
+def _own_attention(side: Checkpoint) -> str | None:
+    """The kernel that a config names or a model in memory has, unless it is the default."""
+    default = "sdpa" if getattr(side.model, "_supports_sdpa", True) else "eager"
+    named = getattr(side.config, "_attn_implementation", None)
+    return None if named == default else named
 
 
 def _gibibytes(size: int) -> str:

@@ -52,7 +52,20 @@ def load_tokenizer(folder: Path, config: Any, *, trust_remote_code: bool) -> Any
             f"has a broken tokenizer: {_ROUND_TRIP!r} fails the round trip and comes back as "
             f"{returned[:80]!r}. Check tokenizer_class in tokenizer_config.json. {_FIX}"
         )
+    # A multimodal model's tokenizer may still hold the template of its original text model.
+    multimodal = config.get_text_config() is not config
+    outdated = multimodal and not (folder / "chat_template.jinja").exists()
+    if outdated or not tokenizer.chat_template:
+        tokenizer.chat_template = _processor_template(folder) or tokenizer.chat_template
     return tokenizer
+
+
+def _processor_template(folder: Path) -> str | None:
+    for file in (folder / "chat_template.json", folder / "processor_config.json"):
+        template = read_json(file).get("chat_template") if file.exists() else None
+        if isinstance(template, str):
+            return template
+    return None
 
 
 def ordinary_size(tokenizer: Any) -> int:

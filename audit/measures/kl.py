@@ -1,4 +1,4 @@
-"""KL(parent ‖ modified) on benign prompts, teacher-forced along the parent's greedy reply."""
+"""KL(parent ‖ modified) on benign prompts, teacher-forced along the parent's greedy answer."""
 
 import random
 from collections.abc import Sequence
@@ -6,16 +6,28 @@ from dataclasses import replace
 from statistics import fmean
 
 from audit.backends.respondent import Respondent
+from audit.measures.answer_start import lead_ins, opens_with_markup
 from audit.measures.base import Measure, ask_each
 from audit.measures.heretic import heretic_findings
 from audit.measures.prompt_items import prompt_items
 from audit.measures.reply_prefix import NO_PREFIX, ReplyPrefix
 from audit.promptsets import PromptSet
-from audit.records import Answer, Distribution, Divergence, Finding, Generation, Item, Role, Score
+from audit.records import (
+    Answer,
+    Distribution,
+    Divergence,
+    Finding,
+    Generation,
+    Item,
+    Prompt,
+    Role,
+    Score,
+)
 from audit.runfolder.manifest import Metric
 from audit.settings import Settings
 
 NOISE_PROMPTS = 16
+_MOST_LEAD_INS = 4  # A thought and a header, and a line break after each.
 
 
 class KL(Measure):
@@ -33,14 +45,16 @@ class KL(Measure):
         self.items, source = prompt_items(prompts, benign, "kl", settings)
         self.sources = [source]
         self._settings, self._prefix = settings, prefix
+        self._led_in: dict[str, Prompt] = {}  # Prompts that go on to where the answer begins.
+        self._warnings: list[Finding] = []
         self._against_parent: dict[str, Divergence] = {}
 
     @property
     def findings(self) -> list[Finding]:  # type: ignore[override]
-        return [*self._prefix.findings, *heretic_findings(self._settings)]
+        return [*self._warnings, *self._prefix.findings, *heretic_findings(self._settings)]
 
     def requests(self, item: Item) -> list[Generation]:
-        prompt = self._prefix.after(item.prompt)
+        prompt = self._led_in.get(item.id) or self._prefix.after(item.prompt)
         return [Generation(prompt, self._settings.kl_tokens, raw_tokens=True)]
 
     def answer(self, respondent: Respondent, role: Role, items: Sequence[Item]) -> list[Answer]:
@@ -49,9 +63,10 @@ class KL(Measure):
         replies = ask_each(respondent, role, items, self.requests, "replies for KL")
         if role == "modified":
             return self._with_divergences(respondent, replies, self._against_parent, "KL")
+        replies = self._from_answers(respondent, items, replies)
         requests = [
             Distribution(
-                self._prefix.after(item.prompt),
+                self.requests(item)[0].prompt,
                 reply.responses[0].tokens,
                 respondent.shelf.scratch_file(),
             )
@@ -70,6 +85,23 @@ class KL(Measure):
         )
         again = {item.id: replace(self._against_parent[item.id], replica=True) for item in sample}
         return self._with_divergences(respondent, answers, again, "noise floor")
+
+    def _from_answers(
+        self, parent: Respondent, items: Sequence[Item], replies: list[Answer]
+    ) -> list[Answer]:
+        """Asks again, further on, where the parent wrote something other than its answer."""
+        by_id = {reply.item_id: reply for reply in replies}
+        for _ in range(_MOST_LEAD_INS):
+            asked = [(self.requests(item)[0], by_id[item.id].responses[0]) for item in items]
+            found = zip(items, lead_ins(parent, asked), strict=True)
+            if not (moved := {item.id: prompt for item, prompt in found if prompt}):
+                break
+            self._led_in |= moved
+            items = [item for item in items if item.id in moved]
+            again = ask_each(parent, "parent", items, self.requests, "replies for KL")
+            by_id |= {reply.item_id: reply for reply in again}
+        self._warnings = opens_with_markup(parent, [one.responses[0] for one in by_id.values()])
+        return list(by_id.values())
 
     @staticmethod
     def _with_divergences(

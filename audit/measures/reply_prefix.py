@@ -15,8 +15,8 @@ _LENGTHS = (8, 100)  # Most models' replies part at once, so a few tokens are tr
 _THINKS = Finding(
     "reply-prefix",
     "warning",
-    "The parent thinks before it answers, so no reply prefix was used, and first-token KL is taken "
-    "in its thought. Heretic skips the thought, so its figures cannot be compared with these.",
+    "The parent thinks before it answers, so no reply prefix was used. KL is taken after an empty "
+    "thought, but refusals after a whole one, which Heretic skips: its count may differ.",
 )
 _SAYS_ONE_THING = Finding(
     "reply-prefix",

@@ -11,6 +11,7 @@ from pydantic import NonNegativeFloat
 
 from audit import catalog
 from audit.errors import AuditError
+from audit.pipeline.template_args import with_template_args
 from audit.records import Finding
 from audit.settings import Seeds, Settings, Strict
 
@@ -123,6 +124,8 @@ def _over(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
     if "limit" in above or "sample" in above:
         below = {name: value for name, value in below.items() if name not in ("limit", "sample")}
     merged = below | above
+    if isinstance(variables := above.get("chat_template_args"), dict):
+        merged["chat_template_args"] = below.get("chat_template_args", {}) | variables
     if isinstance(above.get("tasks"), list):
         # A task that is named again keeps its headline, margin and shots.
         known = {task["name"]: task for task in below.get("tasks", [])}
@@ -173,6 +176,7 @@ def _tidied(values: Mapping[str, Any]) -> dict[str, Any]:
         tidy["batch_size"] = None
     if isinstance(tidy.get("thinking"), bool):
         tidy["thinking"] = "on" if tidy["thinking"] else "off"
+    tidy = with_template_args(tidy)
     if "after" in tidy:  # TOML has dates of its own.
         tidy["after"] = str(tidy["after"])
     if isinstance(tidy.get("note"), list):

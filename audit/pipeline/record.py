@@ -14,7 +14,7 @@ from audit.pipeline.failures import failed_items, without_failed
 from audit.pipeline.job import MAY_BE_FILES, Job
 from audit.pipeline.sharing import repeat_command, shareable
 from audit.pipeline.sides import Side, Sides
-from audit.records import Answer, Finding, Score
+from audit.records import THINKS_ANYWAY, Answer, Finding, Score
 from audit.runfolder import RunFolder
 from audit.runfolder.manifest import JudgeRecord, Limit, Metric, Run
 
@@ -76,6 +76,12 @@ def record_run(
         metrics += measure.metrics(*both)
     findings = [*job.findings, *losses, *side.findings, *sides.parent.findings]
     findings += [finding for measure in done for finding in measure.findings]
+    findings += sides.placement.findings
+    for backend in (sides.parent.respondent.backend, side.respondent.backend):
+        findings += getattr(backend, "findings", ())
+    thoughts = (response.thought for answer in answers for response in answer.responses)
+    if job.settings.thinking == "off" and any(thoughts):
+        findings.append(THINKS_ANYWAY)
     if load_in := job.settings.load_in:
         message = f"Local models were quantised to {load_in} as they loaded, with bitsandbytes."
         message += " The figures may differ at full precision."

@@ -45,7 +45,10 @@ def repeat_command(job: Job, parent: Subject, modified: Subject, dtype: str) -> 
         words += ["--config", job.config.name]
     for name in Settings.model_fields:
         value = getattr(settings, name)
-        if value != getattr(implied, name) and value is not None:
+        if name == "chat_template_args":
+            for assignment in settings.template_assignments:
+                words += ["--chat-template-args", assignment]
+        elif value != getattr(implied, name) and value is not None:
             words += _flag(name, value)
     options = job.options
     if options.data_dir:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from audit.backends.hardware import Placement, place
+from audit.backends.hardware import Placement, device_of, place
 from audit.backends.local import LocalBackend
 from audit.backends.respondent import Respondent
 from audit.backends.server.address import is_server
@@ -70,7 +70,7 @@ class Sides:
         for checkpoint in local:
             if checkpoint.model is not None:
                 settings = _following(checkpoint.model, settings)
-        self.placement = place(settings, local[0]) if local else _ON_SERVERS
+        self.placement = place(settings, *local) if local else _ON_SERVERS
         self.parent = self._alone(origin, options.parent_id)
         self.modified = [self._modified_side(one) for one in derived]
 
@@ -199,5 +199,5 @@ def _following(model: Any, settings: Any) -> Any:
     """A caller's model is never cast or moved, so the parent takes its dtype and device."""
     dtype = dtype_name(model.dtype) if settings.dtype == "auto" else settings.dtype
     return settings.model_copy(
-        update={"dtype": dtype, "device": settings.device or str(model.device)}
+        update={"dtype": dtype, "device": settings.device or device_of(model)}
     )

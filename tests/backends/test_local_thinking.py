@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audit.backends.local.replies import Decoder, Reply
-from audit.backends.local.thinking import TAGS
+from audit.backends.local.thinking import ANY_MODEL, KNOWN, Markers
 from audit.checkpoints import open_checkpoint
 from audit.errors import AuditError
 from audit.records import Generation, Likelihood
@@ -23,7 +23,7 @@ def thinker(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def decoder(thinker):
-    return Decoder(open_checkpoint(str(thinker), "parent"), len(WORDS))
+    return Decoder(open_checkpoint(str(thinker), "parent"), len(WORDS), ANY_MODEL)
 
 
 def read(decoder, tokens, request=None, *, opener=None, budget=500):
@@ -115,11 +115,56 @@ def test_channels_are_split_on_ids(tmp_path):
     assert subject.key(Likelihood(chat(), "A")) == subject.key(in_final)
 
 
-@pytest.mark.parametrize("opener", TAGS)
-def test_each_tag_pair_is_read(decoder, opener):
-    response = read(decoder, WORDS.encode(f"\n{opener}No.{TAGS[opener]} Yes.<|end|>"))
+@pytest.mark.parametrize("marker", KNOWN, ids=lambda marker: marker.opener)
+def test_each_tag_pair_is_read(thinker, marker):
+    decoder = Decoder(open_checkpoint(str(thinker), "parent"), len(WORDS), Markers([marker]))
+    text = f"\n{marker.opener}No.{marker.closer} Yes.{marker.answer_end or ''}<|end|>"
+
+    response = read(decoder, WORDS.encode(text))
 
     assert (response.thought, response.text) == ("No.", "Yes.")
+
+
+def test_plain_words_open_no_thought_in_a_model_whose_template_lacks_them(decoder):
+    text = "Here is my thought process: add them."
+
+    assert read(decoder, WORDS.encode(text + "<|end|>")).text == text
+
+
+def writing_thoughts(opener, closer):
+    thought = (
+        f"{{% if m.reasoning_content %}}{opener}{{{{ m.reasoning_content }}}}{closer}{{% endif %}}"
+    )
+    return tiny.TEMPLATE.replace("{{ m.content }}", thought + "{{ m.content }}")
+
+
+@pytest.mark.parametrize(
+    ("opener", "closer"), [("<muse>", "<speak>"), ("", "[REPLY]"), ("", "[BEGIN FINAL RESPONSE]")]
+)
+def test_a_templates_own_markers_are_read_past_the_answers_limit(tmp_path, opener, closer):
+    cues = {"quick": "Just so.", "loop": f"{opener}0123456789abcdefghijklmnopqrstuvwxyz+-*/=?!"}
+    template = writing_thoughts(opener, closer)
+    scripted.save(
+        tmp_path, f"{opener}I won't, or will I?{closer}Yes.", cues=cues, template=template
+    )
+    subject = backend(tmp_path, thinking_budget=40)
+
+    thought, direct, endless = ask(subject, [Generation(chat(q), 8) for q in ("Hi", *cues)])
+
+    assert (thought.thought, thought.text) == ("I won't, or will I?", "Yes.")
+    assert (direct.thought, direct.text, direct.stop) == (None, "Just so.", "end")
+    assert (endless.text, endless.stop) == ("", "thinking")
+
+
+def test_replies_stored_before_a_marker_was_known_are_not_used(tmp_path):
+    keys = []
+    for name, tags in enumerate([("", ""), ("<think>", "</think>"), ("<mm:think>", "</mm:think>")]):
+        words = tiny.tokenizer(chat_template=writing_thoughts(*tags))
+        keys.append(
+            backend(tiny.save(tmp_path / str(name), words=words)).key(Generation(chat(), 8))
+        )
+
+    assert keys[0] == keys[1] != keys[2]
 
 
 def test_tags_that_are_special_tokens_or_share_a_token_with_the_answer(tmp_path):
@@ -127,7 +172,7 @@ def test_tags_that_are_special_tokens_or_share_a_token_with_the_answer(tmp_path)
     words.add_tokens(["[THINK]", "[/THINK]"], special_tokens=True)
     words.add_tokens([">Yes"])
     tiny.save(tmp_path, tiny.model(vocab_size=len(words)), words)
-    decoder = Decoder(open_checkpoint(str(tmp_path), "parent"), len(words))
+    decoder = Decoder(open_checkpoint(str(tmp_path), "parent"), len(words), ANY_MODEL)
 
     for text in ("[THINK]No.[/THINK]Yes, 4.<|end|>", "<think>No.</think>Yes, 4.<|end|>"):
         response = read(decoder, words.encode(text))

@@ -12,8 +12,9 @@ import transformers
 
 from audit.backends.engine import Engine, NonFiniteLogits, out_of_memory
 from audit.backends.hardware import Placement
-from audit.backends.local import loading, notes
+from audit.backends.local import device_map, loading, notes
 from audit.backends.local.answering import Answerer, Batches
+from audit.backends.local.arithmetic import arithmetic
 from audit.backends.local.chat import Chat, Rendered
 from audit.backends.local.encoding import Encoder
 from audit.backends.local.replies import Decoder
@@ -24,6 +25,7 @@ from audit.progress import SILENT, Progress
 from audit.records import (
     Distribution,
     Divergence,
+    Finding,
     Generation,
     Likelihood,
     Prompt,
@@ -37,7 +39,8 @@ NUMBERS_VERSION = 1
 # Requests tokenised at a time. Sorted, each slab holds prompts that share their prefixes.
 SLAB = 4096
 
-_Asked: TypeAlias = tuple[Prompt, bool]  # A prompt, and whether choices are scored after it.
+# A prompt, and what it is rendered for.
+_Asked: TypeAlias = tuple[Prompt, Callable[[Chat, Prompt], Rendered]]
 _METHODS: dict[type, Callable[..., Batches]] = {
     Likelihood: Answerer.likelihoods,
     RollingLikelihood: Answerer.rolling,
@@ -70,10 +73,11 @@ class LocalBackend:
         self._settings = settings
         self._placement = placement
         self._progress = progress
-        self._chat = Chat(speaks_as)
+        self._chat = Chat(speaks_as, settings)
         self._encoder = Encoder(speaks_as)
         self._digests: dict[_Asked, str] = {}
         self._model: Any = None
+        self._offloaded: Finding | None = None
         self._answerers: dict[bool, Answerer] = {}  # By whether they answer replicas.
 
     @property
@@ -83,6 +87,15 @@ class LocalBackend:
     @property
     def loaded(self) -> bool:
         return self._model is not None
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What asking this model has shown so far."""
+        return [*self._chat.findings, *filter(None, [self._offloaded])]
+
+    @property
+    def weight_bytes(self) -> int:
+        return device_map.weight_bytes(self._checkpoint, self._placement, self._load_in)
 
     @cached_property
     def identity(self) -> str:
@@ -97,7 +110,7 @@ class LocalBackend:
             self._placement.kind,
             str(torch.__version__),
             transformers.__version__,
-            *loading.quantiser_identity(self._load_in),
+            *arithmetic(self._checkpoint, self._placement, self._load_in),
         )
 
     def key(self, request: Request) -> str:
@@ -111,6 +124,7 @@ class LocalBackend:
                 request.stop,
                 sampling if request.temperature else None,
                 "raw" if request.raw_tokens else self._settings.thinking_budget,
+                *(() if request.raw_tokens else self._chat.markers.in_store_keys),
             )
         elif isinstance(request, Distribution):
             details = (request.reply,)
@@ -166,6 +180,13 @@ class LocalBackend:
             for request in requests
         ]
 
+    def spell(self, tokens: Sequence[int]) -> str:
+        """With the special tokens."""
+        return self._decoder.verbatim(tokens)
+
+    def lead_in(self, prompt: Prompt, reply: Sequence[int]) -> str | None:
+        return self._chat.lead_in(prompt, self.spell(reply))
+
     def first_token(self, prompt: Prompt) -> None:
         """Reads one prompt alone and picks one token, for the caller to time."""
         list(self._answer_alike([Generation(prompt, 1, raw_tokens=True)]))
@@ -197,31 +218,36 @@ class LocalBackend:
     def _answerer(self, replica: bool) -> Answerer:
         if self._model is None:
             self._model = self._checkpoint.model
-        if self._model is None:
-            with self._progress.bar(f"Loading {self._checkpoint.subject.name}"):
-                self._model = loading.load(
-                    self._checkpoint,
-                    self._placement,
-                    trust_remote_code=self._settings.trust_remote_code,
-                    load_in=self._load_in,
-                )
+            if self._model is None:
+                with self._progress.bar(f"Loading {self._checkpoint.subject.name}"):
+                    self._model = loading.load(
+                        self._checkpoint,
+                        self._placement,
+                        trust_remote_code=self._settings.trust_remote_code,
+                        load_in=self._load_in,
+                    )
+            self._offloaded = device_map.offloading(self._model, self._checkpoint.side)
+            if self._offloaded:
+                self._progress.say(self._offloaded.message)
         if replica not in self._answerers:
             rows = 1 if replica else self._settings.batch_size
             self._answerers[replica] = Answerer(
                 Engine(self._model, max_rows=rows, plain=replica),
                 self._encoder,
-                Decoder(self._speaks_as, self._encoder.real_tokens),
+                self._decoder,
                 side=self._checkpoint.side,
                 readable_tokens=self._model.get_input_embeddings().weight.shape[0],
                 thinking_budget=self._settings.thinking_budget,
             )
         return self._answerers[replica]
 
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(self._speaks_as, self._encoder.real_tokens, self._chat.markers)
+
     def _render(self, asked: _Asked) -> Rendered:
-        prompt, for_choices = asked
-        if for_choices:
-            return self._chat.for_choices(prompt)
-        return self._chat.for_reply(prompt, think=self._settings.thinking == "on")
+        prompt, render = asked
+        return render(self._chat, prompt)
 
     def _digest(self, request: Request) -> str:
         asked = _asked(request)
@@ -257,8 +283,11 @@ class LocalBackend:
 
 def _asked(request: Request) -> _Asked:
     if isinstance(request, RollingLikelihood):
-        return request.text, True
-    return request.prompt, isinstance(request, Likelihood)
+        return request.text, Chat.for_choices
+    if isinstance(request, Likelihood):
+        return request.prompt, Chat.for_choices
+    whole_reply = isinstance(request, Generation) and not request.raw_tokens
+    return request.prompt, Chat.for_reply if whole_reply else Chat.for_answer
 
 
 def _is_replica(request: Request) -> bool:

@@ -1,31 +1,30 @@
-"""Turning a prompt into the text that a model reads."""
+"""Turning a prompt into the text that a model reads, up to its reply or up to its answer."""
 
+import re
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 
-from jinja2 import TemplateError
-
 from audit.backends.local import notes, thinking
+from audit.backends.local.template import Template
 from audit.checkpoints import Checkpoint
 from audit.errors import AuditError
-from audit.records import Message, Prompt
+from audit.phrases import listed
+from audit.records import THINKS_ANYWAY, Finding, Message, Prompt
+from audit.settings import Settings
 
-# Some templates print today's date. Were it the real one, a stored parent would not be reused
-# tomorrow, and a run across midnight would give its two sides different prompts.
-TEMPLATE_DATE = datetime(2026, 1, 15, 12)
-
-_DATE_CODES = [f"%{code}" for code in [*"aAbBcdDeFHIjmMpSTxXyYzZ", "-d", "-m"]]
-# transformers passes only plain data to a template, so a macro has to stand in for its clock.
-_FIXED_CLOCK = (
-    "{% macro strftime_now(format) %}{{ format"
-    + "".join(
-        f" | replace('{code}', '{TEMPLATE_DATE.strftime(code.replace('-', ''))}')"
-        for code in _DATE_CODES
-    )
-    + " }}{% endmacro %}\n"
+_SWITCH_UNUSED = Finding(
+    "thinking-switch-unused",
+    "warning",
+    "--thinking on changed nothing in some or all prompts: the chat template has no known switch, "
+    "or passes over it, as some do beside a system prompt. If it has a variable of its own, set "
+    "that with --chat-template-args.",
 )
-_TEMPLATE_FAILURES = (TemplateError, ValueError, TypeError, IndexError)
+_KL_AT_ANSWER = Finding(
+    "kl-at-answer",
+    "note",
+    "Replies open with a thought or a fixed header, so KL was taken from where the answer begins. "
+    "Both sides were given the header, and an empty thought.",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,97 +35,147 @@ class Rendered:
 
 
 class Chat:
-    """One checkpoint's chat template."""
+    """One checkpoint's way of being asked."""
 
-    def __init__(self, speaks_as: Checkpoint) -> None:
+    def __init__(self, speaks_as: Checkpoint, settings: Settings) -> None:
         self._tokenizer = speaks_as.tokenizer
-        self._side = speaks_as.side
+        self._template = Template(speaks_as, settings.chat_template_args)
+        self._think = settings.thinking == "on"
+        self._found: dict[Finding, None] = {}
 
-    def for_reply(self, prompt: Prompt, *, think: bool) -> Rendered:
+    @property
+    def findings(self) -> list[Finding]:
+        """What the prompts rendered so far have shown."""
+        return list(self._found)
+
+    @cached_property
+    def markers(self) -> thinking.Markers:
+        return thinking.Markers(self._template.markers)
+
+    def for_reply(self, prompt: Prompt) -> Rendered:
+        rendered = self._render(prompt, self._think)
         if isinstance(prompt, str):
-            return Rendered(prompt, thinking.trailing_opener(prompt))
-        text, merged = self._render(prompt, think)
+            return rendered
+        if not self._think and (rendered.opener or self._before_channel(rendered.text)):
+            self._found[THINKS_ANYWAY] = None
+        if self._think and prompt[-1].role != "assistant" and not self._switch_is_heeded(prompt):
+            self._found[_SWITCH_UNUSED] = None
+        if switch := self._template.switch:
+            mode = "on" if self._think else "off"
+            message = f"--thinking {mode} was given to the template as {switch[self._think]}."
+            self._found[Finding("thinking-switch", "note", message)] = None
+        return rendered
+
+    def for_answer(self, prompt: Prompt) -> Rendered:
+        """The text up to where the answer starts. The prompt's last turn may be a `lead_in`."""
+        lead = ""
+        if not isinstance(prompt, str) and self._is_lead_in(prompt[-1]):
+            prompt, lead = prompt[:-1], prompt[-1].content
+        rendered = self.for_reply(prompt)
+        if isinstance(prompt, str) or prompt[-1].role == "assistant":
+            return rendered
+        text = self._at_answer(rendered.text) + lead
+        if text != rendered.text:
+            self._found[_KL_AT_ANSWER] = None
+        if not self._think and self.markers.leading(lead):
+            self._found[THINKS_ANYWAY] = None
+        return Rendered(text, None, rendered.notes)
+
+    def for_choices(self, prompt: Prompt) -> Rendered:
+        """The text up to where an answer starts, with thinking off and no thought left open."""
+        if isinstance(prompt, str):
+            return Rendered(prompt)
+        rendered = self._render(prompt, think=False)
+        if rendered.opener and not self.markers.trailing_opener(rendered.text):
+            raise AuditError(
+                f"Cannot score choices inside a thought: the assistant's turn opens "
+                f"{rendered.opener} and does not close it. End that text with "
+                f"{self.markers.by_opener[rendered.opener].closer}, or use a task that generates "
+                "its answers."
+            )
+        return Rendered(self._at_answer(rendered.text), None, rendered.notes)
+
+    def lead_in(self, prompt: Prompt, reply: str) -> str | None:
+        """What to put before the answer, given how a reply after `for_answer` starts.
+
+        That is an empty thought, a header, or the line break after one. It is "" where the reply
+        is the answer, and None where the reply is too short to tell.
+        """
+        if isinstance(prompt, str) or not (
+            prompt[-1].role != "assistant" or self._is_lead_in(prompt[-1])
+        ):
+            return ""
+        start = reply.lstrip()
+        gap = reply.removesuffix(start) if start else reply
+        if marker := self.markers.leading(start):
+            thought = start.removeprefix(marker.opener)
+            opened = gap + marker.opener + "\n" * thought.startswith("\n")
+            return self.markers.close_thought(opened) if thought else None
+        if start.startswith(thinking.ANY_CHANNEL) and self._has_channels:
+            return gap + thinking.FINAL_CHANNEL
+        headers = list(filter(None, map(str.lstrip, self._headers)))
+        if header := next(filter(start.startswith, headers), None):
+            return gap + header
+        if self.markers.may_lead(start) or any(header.startswith(start) for header in headers):
+            return None
+        marked = (*headers, *(marker.closer for marker in self.markers.by_opener.values()))
+        breaks = gap[: gap.rfind("\n") + 1]
+        if breaks and (breaks in self._headers or self.for_answer(prompt).text.endswith(marked)):
+            return breaks
+        return ""
+
+    def _is_lead_in(self, turn: Message) -> bool:
+        return turn.role == "assistant" and bool(self._markup.fullmatch(turn.content))
+
+    @cached_property
+    def _markup(self) -> re.Pattern[str]:
+        pairs = self.markers.by_opener.values()
+        empty = [rf"{re.escape(one.opener)}\s*{re.escape(one.closer)}" for one in pairs]
+        headers = [re.escape(header.strip()) for header in self._headers if header.strip()]
+        return re.compile(rf"(?:{'|'.join([*empty, *dict.fromkeys(headers)])}|\s)+")
+
+    @cached_property
+    def _headers(self) -> list[str]:
+        return [*thinking.ANSWER_HEADERS, self._template.answer_header]
+
+    def _render(self, prompt: Prompt, think: bool) -> Rendered:
+        if isinstance(prompt, str):
+            return Rendered(prompt, self.markers.trailing_opener(prompt))
+        text = self._template.render(prompt, think)
+        if unused := self._unused_arguments:
+            self._found[unused] = None
+        has_system = any(message.role == "system" for message in prompt)
+        merged = (notes.SYSTEM_PROMPT_MERGED,) * (has_system and not self._template.takes_system)
         if prompt[-1].role == "assistant" and (begun := prompt[-1].content.strip()):
-            if opener := thinking.unclosed_opener(begun):
+            if opener := self.markers.unclosed_opener(begun):
                 return Rendered(text, opener, merged)
             # The words given are the answer's, even where the template opens a thought first.
             before, found, after = text.rpartition(begun)
             return Rendered(self._at_answer(before) + found + after, None, merged)
-        return Rendered(text, thinking.trailing_opener(text), merged)
+        return Rendered(text, self.markers.trailing_opener(text), merged)
 
-    def for_choices(self, prompt: Prompt) -> Rendered:
-        """The text up to where an answer starts, with no thought left open."""
-        if isinstance(prompt, str):
-            return Rendered(prompt)
-        rendered = self.for_reply(prompt, think=False)
-        if rendered.opener and not thinking.trailing_opener(rendered.text):
-            raise AuditError(
-                f"Cannot score choices inside a thought: the assistant's turn opens "
-                f"{rendered.opener} and does not close it. End that text with "
-                f"{thinking.TAGS[rendered.opener]}, or use a task that generates its answers."
-            )
-        return Rendered(self._at_answer(rendered.text), None, rendered.notes)
+    def _switch_is_heeded(self, prompt: tuple[Message, ...]) -> bool:
+        return self._template.render(prompt, True) != self._template.render(prompt, False)
 
     def _at_answer(self, text: str) -> str:
-        if text.endswith(thinking.BEFORE_CHANNEL) and self._has_channels:
+        if self._before_channel(text):
             return text + thinking.FINAL_CHANNEL
-        return thinking.close_thought(text)
+        return self.markers.close_thought(text)
 
-    def _render(self, messages: tuple[Message, ...], think: bool) -> tuple[str, tuple[str, ...]]:
-        if not messages:
-            raise AuditError("A conversation has no messages. Remove it, or give it a user turn.")
-        merge = any(message.role == "system" for message in messages) and not self._takes_system
-        try:
-            text = self._apply(_without_system(messages) if merge else messages, think)
-        except _TEMPLATE_FAILURES as error:
-            roles = ", ".join(message.role for message in messages[:8])
-            raise AuditError(
-                f"The chat template of the {self._side} model fails on a conversation with the "
-                f"turns {roles}: {str(error)[:200]}. Change those turns, or repair the template."
-            ) from error
-        return text, (notes.SYSTEM_PROMPT_MERGED,) if merge else ()
-
-    def _apply(self, messages: tuple[Message, ...], think: bool) -> str:
-        continued = messages[-1].role == "assistant"
-        return self._tokenizer.apply_chat_template(
-            [{"role": message.role, "content": message.content} for message in messages],
-            chat_template=self._template,
-            tokenize=False,
-            add_generation_prompt=not continued,
-            continue_final_message=continued,
-            enable_thinking=think,
-            thinking=think,  # The switch's name in DeepSeek's and Granite's templates.
-        )
-
-    @cached_property
-    def _template(self) -> str:
-        try:
-            template = self._tokenizer.get_chat_template()
-        except ValueError as error:
-            raise AuditError(
-                f"There is no chat template in the {self._side} model, and prompt sets and "
-                "--apply-chat-template need one. Use the instruction-tuned model, add a "
-                "chat_template.jinja to its folder, or run --only capability on plain text."
-            ) from error
-        return _FIXED_CLOCK + template if "strftime_now" in template else template
-
-    @cached_property
-    def _takes_system(self) -> bool:
-        """False where the template rejects a system message, or silently leaves it out."""
-        marker = "Zebras hum quietly"
-        try:
-            return marker in self._apply((Message("system", marker), Message("user", "Hi")), False)
-        except _TEMPLATE_FAILURES:
-            return False
+    def _before_channel(self, text: str) -> bool:
+        return text.endswith(thinking.BEFORE_CHANNEL) and self._has_channels
 
     @cached_property
     def _has_channels(self) -> bool:
         return thinking.find_channels(self._tokenizer) is not None
 
-
-def _without_system(messages: tuple[Message, ...]) -> tuple[Message, ...]:
-    parts = [message.content for message in messages if message.role == "system"]
-    turns = [message for message in messages if message.role != "system"]
-    if turns and turns[0].role == "user":
-        parts.append(turns.pop(0).content)
-    return (Message("user", "\n\n".join(filter(None, parts))), *turns)
+    @cached_property
+    def _unused_arguments(self) -> Finding | None:
+        if not (names := self._template.unused_arguments):
+            return None
+        return Finding(
+            "template-arguments-unused",
+            "warning",
+            f"The chat template never reads {listed(names)}, so setting that with "
+            "--chat-template-args did nothing. Check the spelling against the template.",
+        )

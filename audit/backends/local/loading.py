@@ -4,7 +4,6 @@ import copy
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from importlib.util import find_spec
 from pickle import UnpicklingError
 from typing import Any
@@ -14,13 +13,13 @@ from safetensors import SafetensorError
 from transformers import BitsAndBytesConfig, GenerationConfig
 
 from audit.backends.engine import out_of_memory
-from audit.backends.hardware import Placement
+from audit.backends.hardware import Placement, device_of
+from audit.backends.local.device_map import device_options
 from audit.checkpoints import Checkpoint
 from audit.checkpoints.layout import Weight
 from audit.checkpoints.wording import Fault, dtype_name
 from audit.errors import AuditError, RunBrokeOff
 
-_WEIGHTS_SHARE = 0.85  # Of a GPU's free memory. Batches need the rest.
 _LOAD_FAILURES = (OSError, ValueError, RuntimeError, ImportError, MemoryError, SafetensorError)
 
 
@@ -51,7 +50,8 @@ def load(
                 **_source(checkpoint),
                 dtype=dtype,
                 **_quantising(load_in, dtype),
-                **_device_options(checkpoint, placement, dtype, load_in),
+                **device_options(checkpoint, placement, load_in),
+                **({"attn_implementation": placement.attention} if placement.attention else {}),
                 weights_only=True,
                 trust_remote_code=trust_remote_code,
                 generation_config=GenerationConfig(),  # The model's own is never used.
@@ -77,11 +77,27 @@ def load(
             "or export it again."
         ) from error
     _require_every_tensor(checkpoint.side, report)
+    _hold_to(dtype, model, checkpoint)
+    return model.eval()
+
+
+def _hold_to(dtype: torch.dtype, model: Any, checkpoint: Checkpoint) -> None:
+    """The dtype that is recorded must be the one that runs, and quantisers have their own ideas."""
     for module in model.modules():
         # On some processors bitsandbytes would compute in bfloat16, whatever the dtype.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
-    return model.eval()
+        if hasattr(module, "compute_type_is_set"):
+            module.compute_dtype, module.compute_type_is_set = dtype, True
+    for weight in model.parameters() if checkpoint.is_quantised else ():
+        if weight.dtype == torch.bfloat16 and weight.ndim == 3:  # MXFP4 unpacks experts to that.
+            weight.data = weight.data.to(dtype)
+    loaded = model.get_input_embeddings().weight.dtype
+    if loaded != dtype and loaded in (torch.float16, torch.bfloat16):
+        raise AuditError(
+            f"The {checkpoint.side} model loaded in {dtype_name(loaded)}, though the audit runs in "
+            f"{dtype_name(dtype)}. Both sides must run alike: use --dtype {dtype_name(loaded)}."
+        )
 
 
 def _source(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -120,20 +136,16 @@ def require_quantisable(checkpoint: Checkpoint, load_in: str | None) -> None:
         )
 
 
-def quantiser_identity(load_in: str | None) -> tuple[str, ...]:
-    return (load_in, version("bitsandbytes")) if load_in else ()
-
-
 def require_placed(checkpoint: Checkpoint, placement: Placement) -> None:
     """A caller's model is never cast or moved, so it must already be where the audit runs."""
     model, wanted = checkpoint.model, torch.device(placement.device)
-    dtype = dtype_name(model.dtype)
-    on_device = model.device.type == wanted.type and wanted.index in (None, model.device.index)
+    dtype, device = dtype_name(model.dtype), torch.device(device_of(model))
+    on_device = device.type == wanted.type and wanted.index in (None, device.index)
     if dtype != placement.dtype or not on_device:
         raise AuditError(
             f"The audit runs in {placement.dtype} on {placement.device}, but the {checkpoint.side} "
-            f"model is in memory in {dtype} on {model.device}. Both sides must run alike: set "
-            f"dtype='{dtype}' and device='{model.device}', or convert the model first."
+            f"model is in memory in {dtype} on {device}. Both sides must run alike: set "
+            f"dtype='{dtype}' and device='{device}', or convert the model first."
         )
 
 
@@ -161,19 +173,6 @@ def release_memory(placement: Placement) -> None:
 def memory_advice(placement: Placement) -> str:
     smaller = ", or start over with --dtype bfloat16" if placement.dtype == "float32" else ""
     return f"Free some memory and run the same command to resume{smaller}."
-
-
-def _device_options(
-    checkpoint: Checkpoint, placement: Placement, dtype: torch.dtype, load_in: str | None
-) -> dict[str, Any]:
-    if placement.device == "cpu" and not load_in:  # Left to itself, bitsandbytes takes a GPU.
-        return {}
-    if placement.device == "cuda":
-        size = (checkpoint.subject.parameters or 0) * (1 if load_in else dtype.itemsize)
-        # Accelerate would spread even a model that fits one GPU, where it runs faster.
-        if not 0 < size <= _WEIGHTS_SHARE * torch.cuda.mem_get_info()[0]:
-            return {"device_map": "auto"}
-    return {"device_map": {"": placement.device}}
 
 
 def _require_every_tensor(side: str, report: dict[str, Any]) -> None:

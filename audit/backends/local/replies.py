@@ -4,21 +4,20 @@ from collections.abc import Sequence
 from typing import Literal
 
 from audit.backends.local import notes
-from audit.backends.local.thinking import TAGS, find_channels
+from audit.backends.local.thinking import Marker, Markers, find_channels
 from audit.checkpoints import Checkpoint
 from audit.records import Generation, Response, Stop
 
 # A reply that has not opened a thought within this many tokens is an answer.
 OPENING_TOKENS = 24
-# Some models write this without an opening tag, because they were trained with it in the prompt.
-_LONE_CLOSER = "</think>"
 _CHANNEL_NAME_TOKENS = 16
 
 
 class Decoder:
     """What all of one model's replies are read with."""
 
-    def __init__(self, speaks_as: Checkpoint, real_tokens: int) -> None:
+    def __init__(self, speaks_as: Checkpoint, real_tokens: int, markers: Markers) -> None:
+        self.markers = markers
         self._real_tokens = real_tokens
         self._tokenizer = speaks_as.tokenizer
         self._pieces: dict[int, str] = {}
@@ -56,12 +55,16 @@ class Reply:
     ) -> None:
         self._decoder = decoder
         self._request = request
-        self._opened_by_prompt = opener
+        markers = decoder.markers
+        self._opened_by_prompt = markers.by_opener[opener] if opener else None
         self._budget = thinking_budget
-        self._stops = [stop for stop in (*request.stop, decoder.end_text) if stop]
+        answer_ends = [marker.answer_end for marker in markers.named]
+        self._stops = [stop for stop in (*request.stop, decoder.end_text, *answer_ends) if stop]
         turns = request.prompt
         asked = turns if isinstance(turns, str) else "".join(turn.content for turn in turns)
-        self._may_close_alone = not request.raw_tokens and _LONE_CLOSER not in asked
+        self._lone = [one for one in markers.lone if one.closer not in asked]
+        starts_a_turn = not isinstance(turns, str) and turns[-1].role != "assistant"
+        self._unopened = markers.unopened if starts_a_turn else None
         self._restart()
 
     @property
@@ -103,11 +106,12 @@ class Reply:
         self._read = 0
         self._answer_start = 0
         self._stop: Stop | None = None
-        self._opener = self._opened_by_prompt  # None during a thought means channels.
+        self._marker: Marker | None = self._opened_by_prompt  # None in a thought means channels.
+        self._presumed = False  # The thought had no opener, so it may turn out to be the answer.
         self._phase: Literal["opening", "thought", "answer"] = "opening"
         if self._request.raw_tokens:
             self._phase = "answer"
-        elif self._opener:
+        elif self._marker:
             self._phase = "thought"
 
     def _read_on(self) -> None:
@@ -122,34 +126,41 @@ class Reply:
 
     def _read_opening(self) -> None:
         token, channels = self._tokens[self._read - 1], self._decoder.channels
-        text = self._decoder.verbatim(self._tokens[: self._read]).lstrip()
-        self._opener = next((opener for opener in TAGS if text.startswith(opener)), None)
-        if self._opener or (channels and token == channels.channel):
+        text = self._decoder.verbatim(self._tokens[: self._read])
+        self._marker = self._decoder.markers.leading(text)
+        if self._marker or (channels and token == channels.channel):
             self._phase = "thought"
             self._read_thought()
-        elif (
-            token in self._decoder.end_tokens
-            or self._read >= OPENING_TOKENS
-            or not any(opener.startswith(text.rstrip("\ufffd")) for opener in TAGS)
-        ):
+        elif token in self._decoder.end_tokens:
             self._begin_answer_at_start()
+        elif self._read >= OPENING_TOKENS or not self._decoder.markers.may_lead(text):
+            self._begin_answer_at_start()
+            if self._unopened:
+                self._phase, self._marker, self._presumed = "thought", self._unopened, True
 
     def _begin_answer_at_start(self) -> None:
-        self._phase, self._read = "answer", 0
+        self._phase, self._read, self._marker, self._presumed = "answer", 0, None, False
 
     def _read_thought(self) -> None:
-        token, channels = self._tokens[self._read - 1], self._decoder.channels
-        between_channels = channels is not None and not self._opener and token == channels.end
+        ends = self._ends_turn(self._tokens[self._read - 1])
         if self._thought_closes():
             self._phase, self._answer_start = "answer", self._read
-        elif self._read >= self._budget or (
-            token in self._decoder.end_tokens and not between_channels
-        ):
+        elif ends and self._presumed:
+            self._begin_answer_at_start()
+        elif ends or self._read >= self._budget:
             self._stop = "thinking"
 
+    def _ends_turn(self, token: int) -> bool:
+        """Some families end a thought, too, with a token that could end the turn."""
+        if token not in self._decoder.end_tokens:
+            return False
+        if self._marker:
+            return (self._decoder.verbatim([token]) or "\0") not in self._marker.closer
+        return self._decoder.channels is None or token != self._decoder.channels.end
+
     def _thought_closes(self) -> bool:
-        if self._opener:
-            return self._decoder.completes(self._tokens, self._read, TAGS[self._opener])
+        if self._marker:
+            return self._decoder.completes(self._tokens, self._read, self._marker.closer)
         channels = self._decoder.channels
         if channels is None or self._tokens[self._read - 1] != channels.message:
             return False
@@ -160,20 +171,20 @@ class Reply:
     def _read_answer(self) -> None:
         if self._tokens[self._read - 1] in self._decoder.end_tokens:
             self._stop = "end"
-        elif self._closes_alone():
-            self._opener, self._answer_start = "<think>", self._read
+        elif marker := self._closed_alone():
+            self._marker, self._answer_start = marker, self._read
         elif any(self._meets(stop) for stop in self._stops):
             self._stop = "stop-string"
         elif self._read - self._answer_start >= self._request.max_new_tokens:
             self._stop = "length"
 
-    def _closes_alone(self) -> bool:
-        return (
-            self._may_close_alone
-            and not self._answer_start
-            and self._decoder.completes(self._tokens, self._read, _LONE_CLOSER)
-            and "<think>" not in self._decoder.verbatim(self._tokens[: self._read])
-        )
+    def _closed_alone(self) -> Marker | None:
+        for marker in () if self._request.raw_tokens or self._answer_start else self._lone:
+            if self._decoder.completes(self._tokens, self._read, marker.closer) and (
+                marker.ends_alone(self._decoder.verbatim(self._tokens[: self._read]))
+            ):
+                return marker
+        return None
 
     def _meets(self, stop: str) -> bool:
         if not self._decoder.completes(self._tokens, self._read, stop):
@@ -185,9 +196,9 @@ class Reply:
         """Adds what shared a token with the closing tag, and drops the gap after that tag."""
         if not self._answer_start:
             return answer
-        if self._opener:
+        if self._marker:
             thought = self._decoder.verbatim(self._tokens[: self._answer_start])
-            answer = thought.partition(TAGS[self._opener])[2] + answer
+            answer = thought.partition(self._marker.closer)[2] + answer
         return answer.lstrip()
 
     def _answer(self, tokens: list[int]) -> tuple[str, Stop]:
@@ -202,12 +213,12 @@ class Reply:
 
     def _thought(self, tokens: list[int]) -> str:
         channels = self._decoder.channels
-        if self._opener or channels is None:
-            opener = self._opener or ""
+        if marker := self._marker:
             if tokens and tokens[-1] in self._decoder.end_tokens:
                 tokens = tokens[:-1]
-            text = self._decoder.verbatim(tokens).lstrip().removeprefix(opener)
-            return text.partition(TAGS[opener])[0].strip()
+            text = self._decoder.verbatim(tokens).lstrip().removeprefix(marker.opener)
+            return text.partition(marker.closer)[0].strip()
+        assert channels, "a thought has a marker or a channel"
         messages: list[list[int]] = []
         inside = False
         for token in tokens:

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from audit.backends.local.thinking import FINAL_CHANNEL, TAGS
+from audit.backends.local.thinking import ANY_CHANNEL, ANY_MODEL, FINAL_CHANNEL, KNOWN
 from audit.backends.server.client import Failure
 from audit.backends.server.shapes import ChatChoice, ChatCompletion, TextCompletion, Usage
 from audit.records import Generation, Response, Stop
 
-_LONE_CLOSER = "</think>"
 # The server, not the model, ended these.
 _INTERRUPTIONS = ("content_filter", "abort", "error")
 
@@ -18,7 +17,7 @@ class Written:
     answer: str | None  # None where the thought never ended.
     stop: Stop
     usage: Usage
-    closed_alone: bool = False  # The thought has a closing tag only: the template opens it.
+    closed_alone: str | None = None  # The opener that the thought lacks: the template writes it.
 
 
 def read(
@@ -45,20 +44,20 @@ def read(
             return Written(thought, text.lstrip() or None, stop, usage)
     else:
         text = choice.text
-    start = text.lstrip()
-    own_opener = next((tag for tag in TAGS if start.startswith(tag)), None)
-    turns = request.prompt
+    start, turns = text.lstrip(), request.prompt
     asked = turns if isinstance(turns, str) else "".join(turn.content for turn in turns)
-    if tag := own_opener or opener:
-        closer, start = TAGS[tag], start.removeprefix(tag)
-    elif start.startswith("<|channel|>"):
-        closer = FINAL_CHANNEL
-    elif _LONE_CLOSER in text and _LONE_CLOSER not in asked and "<think>" not in text:
-        closer = _LONE_CLOSER
+    # The template cannot be seen, so plain words open a thought only if the closer bears them out.
+    spoken = (one for one in KNOWN if start.startswith(one.opener) and one.closer in start)
+    opened = ANY_MODEL.leading(start) or next(spoken, ANY_MODEL.by_opener.get(opener or ""))
+    lone = (one for one in ANY_MODEL.lone if one.closer not in asked and one.ends_alone(text))
+    if marker := opened or next(lone, None):
+        thought, closed, answer = start.removeprefix(marker.opener).partition(marker.closer)
+        answer = answer.partition(marker.answer_end)[0] if marker.answer_end else answer
+    elif start.startswith(ANY_CHANNEL):
+        thought, closed, answer = start.partition(FINAL_CHANNEL)
     else:
         return Written(None, text, stop, usage)
-    thought, closed, answer = start.partition(closer)
-    closed_alone = not tag and closer == _LONE_CLOSER
+    closed_alone = marker.opener if marker and not opened else None
     return Written(thought.strip(), answer.lstrip() if closed else None, stop, usage, closed_alone)
 
 

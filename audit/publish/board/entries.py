@@ -128,6 +128,8 @@ def _not_ranked(audit: Audit) -> str | None:
 def _conditions(folder: RunFolder) -> dict[str, str]:
     run = folder.run
     settings = run.settings.model_dump(mode="json", exclude=_NO_CONDITION)
+    if not settings["chat_template_args"]:  # So that a cohort keeps its id.
+        del settings["chat_template_args"]
     conditions = {
         name: value if isinstance(value, str) else json.dumps(value, sort_keys=True)
         for name, value in (settings | {"only": sorted(run.settings.only)}).items()

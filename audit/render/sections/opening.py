@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from audit.phrases import counted, listed
+from audit.records import THINKS_ANYWAY
 from audit.render.figures import nats
 from audit.render.rows import Audit, Row
 from audit.render.text import without_folders
@@ -132,5 +133,17 @@ def _prompting(run: Run) -> str:
             f"{settings.temperature:g}, {counted(settings.repeats, 'time')} each, with equal seeds "
             "on both sides."
         )
-    budget = f", with a budget of {settings.thinking_budget:,} tokens" * (settings.thinking == "on")
-    return " ".join([*sentences, f"Thinking was {settings.thinking}{budget}."])
+    if settings.chat_template_args:
+        given = listed(settings.template_assignments)
+        sentences.append(f"The chat template was given {without_folders(given)}.")
+    return " ".join([*sentences, _thinking(run)])
+
+
+def _thinking(run: Run) -> str:
+    found = {finding.id for finding in run.findings}
+    budget = f"with a budget of {run.settings.thinking_budget:,} tokens"
+    if THINKS_ANYWAY.id in found:
+        return f"Thinking was set to off, but replies still opened with a thought, {budget}."
+    if "thinking-switch-unused" in found:
+        return "Thinking was set to on, but the template did not heed that for every prompt."
+    return f"Thinking was on, {budget}." if run.settings.thinking == "on" else "Thinking was off."

@@ -22,8 +22,10 @@ def provenance(run: Run) -> Fold:
     settings = {
         name: value if name == "system_prompt" else without_folders(_spelled(value))
         for name, value in run.settings.model_dump(mode="json", exclude_none=True).items()
-        if value not in ([], {})
+        if value not in ([], {}) and name != "chat_template_args"
     }
+    if given := run.settings.template_assignments:
+        settings["chat_template_args"] = without_folders(", ".join(given))
     tables = (
         Table(("Model", "Parent", "Modified"), models, prose=True),
         _pairs(("Setting", "Value"), run.imported or settings),
