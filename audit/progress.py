@@ -15,5 +15,13 @@ class Progress:
         """Yields a function to call with each number of steps done."""
         yield lambda steps: None
 
+    @contextmanager
+    def overall(self) -> Iterator[Callable[[float, float], None]]:
+        """One bar for a whole run, inside which other bars only name the current step.
+
+        Yields a function to call with the share of the work that is done, and the seconds left.
+        """
+        yield lambda share, seconds: None
+
 
 SILENT = Progress()

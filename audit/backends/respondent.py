@@ -1,7 +1,7 @@
 """The pipeline's one primitive: a subject that answers, from the store where it can."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from pydantic import TypeAdapter
@@ -36,15 +36,17 @@ class Respondent:
         self.progress = progress
         self.shelf = shelf or store.shelf(digest(backend.identity, apart), name)
         self.computed = 0
+        # Told of each batch that this process computes: its requests by key, and its seconds.
+        self.on_batch: Callable[[Mapping[str, Request], float], None] = lambda batch, seconds: None
 
     def unanswered(self, requests: Sequence[Request]) -> list[Request]:
-        return [request for request in requests if not self._stored(self.backend.key(request))]
+        return [request for request in requests if not self.stored(self.backend.key(request))]
 
     def answer(self, requests: Sequence[Request], title: str) -> list[Response]:
         """Responses in the order of the requests. The model loads only if one is not stored."""
         keys = [self.backend.key(request) for request in requests]
         by_key = dict(zip(keys, requests, strict=True))
-        stored = _pooled({key: response for key in by_key if (response := self._stored(key))})
+        stored = _pooled({key: response for key in by_key if (response := self.stored(key))})
         missing = [(key, request) for key, request in by_key.items() if key not in stored]
         own = [missing[index] for index in ranks.current().share([pair[1] for pair in missing])]
         if not self.splits:
@@ -74,10 +76,11 @@ class Respondent:
                 )
                 self.computed += len(batch)
                 advance(len(batch))
+                self.on_batch({keys[at]: requests[at] for at, _ in batch}, seconds * sharing)
                 start = time.perf_counter()
         return responses
 
-    def _stored(self, key: str) -> Response | None:
+    def stored(self, key: str) -> Response | None:
         if (entry := self.shelf.get(key)) is None:
             return None
         response = _RESPONSE.validate_json(entry)

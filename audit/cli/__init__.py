@@ -5,11 +5,11 @@ Their modules import the layers below inside the command, so that help and usage
 
 import errno
 import importlib
-import io
 import sys
 
 import typer
 
+from audit.cli.streams import prepare_streams
 from audit.cli.terminal import quiet_libraries
 from audit.errors import AuditError
 from audit.render.text import printable
@@ -57,9 +57,7 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # A legacy console cannot show every reply.
+    prepare_streams()
     quiet_libraries()
     try:
         build_app()(arguments, prog_name="audit")

@@ -1,3 +1,4 @@
+import time
 from typing import Annotated
 
 import typer
@@ -5,7 +6,8 @@ import typer
 from audit.backends import ranks
 from audit.cli.common import JsonOption, print_json
 from audit.cli.flags import MEASURING, Flags, with_flags
-from audit.cli.terminal import TerminalProgress
+from audit.cli.forecast import DryRunOption, print_forecast
+from audit.cli.terminal import TerminalProgress, announce
 
 
 @with_flags(MEASURING)
@@ -13,18 +15,27 @@ def command(
     flags: Flags,
     parent: Annotated[str, typer.Argument(metavar="PARENT", help="A Hub id or a folder.")],
     as_json: JsonOption = False,
+    dry: DryRunOption = False,
 ) -> None:
     """Answer and store the parent's side ahead of time. Give the flags that `pair` will get."""
+    started = time.perf_counter()
+    announce("Checking the model and planning the run.")
+
     from audit.pipeline.job import make_job
 
     job = make_job(flags)
 
-    from audit.pipeline.run import run_baseline
+    from audit.pipeline.run import dry_run, run_baseline
 
-    with ranks.joined() as team:
+    with ranks.joined(job.settings.device) as team:
+        if dry:
+            forecast = dry_run(parent, [], job, TerminalProgress(), started)
+            if team.leads:
+                print_forecast(forecast, as_json=as_json)
+            return
         stored = run_baseline(parent, job, TerminalProgress())
     if not team.leads:
-        return
+        return None
     if as_json:
         print_json(stored)
     else:

@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -6,7 +7,8 @@ import typer
 from audit.backends import ranks
 from audit.cli.common import JsonOption, print_json
 from audit.cli.flags import MEASURING, RECORDING, Flags, with_flags
-from audit.cli.terminal import TerminalProgress
+from audit.cli.forecast import DryRunOption, print_forecast
+from audit.cli.terminal import TerminalProgress, announce
 
 if TYPE_CHECKING:
     from audit.pipeline.run import Finished
@@ -23,15 +25,24 @@ def command(
         list[str], typer.Argument(metavar="MODIFIED...", help="One or more models made from it.")
     ],
     as_json: JsonOption = False,
+    dry: DryRunOption = False,
 ) -> None:
     """Measure a modified model against its parent, and write a model card."""
+    started = time.perf_counter()
+    announce("Checking the models and planning the run.")
+
     from audit.pipeline.job import make_job
 
     job = make_job(flags)
 
-    from audit.pipeline.run import run_pairs
+    from audit.pipeline.run import dry_run, run_pairs
 
-    with ranks.joined() as team:
+    with ranks.joined(job.settings.device) as team:
+        if dry:
+            forecast = dry_run(parent, modified, job, TerminalProgress(), started)
+            if team.leads:
+                print_forecast(forecast, as_json=as_json)
+            return
         top, runs = run_pairs(parent, modified, job, TerminalProgress())
     if team.leads:
         print_runs(top, runs, as_json=as_json)

@@ -39,7 +39,7 @@ def answer_all(
     respondent: Respondent, role: Role, measures: Sequence[Measure]
 ) -> dict[Measure, Answered]:
     done = {}
-    for group in _sharing_prompts(measures):
+    for group in sharing_prompts(measures):
         if len(group) > 1:
             respondent.answer(first_requests(group), ", ".join(measure.title for measure in group))
         for measure in group:
@@ -49,7 +49,7 @@ def answer_all(
     return done
 
 
-def _sharing_prompts(measures: Sequence[Measure]) -> list[list[Measure]]:
+def sharing_prompts(measures: Sequence[Measure]) -> list[list[Measure]]:
     """Neighbours that score choices after the same prompts, like TruthfulQA's, read them once."""
     groups: list[list[Measure]] = []
     before: set[object] = set()

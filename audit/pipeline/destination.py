@@ -1,5 +1,7 @@
 """Where a run's folder goes, and keeping it from other runs."""
 
+import errno
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -71,13 +73,9 @@ def claimed(folder: Path, identity: str | None) -> Iterator[None]:
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(folder / _LOCK, blocking=False))
         except Timeout:
-            raise AuditError(
-                f"Another audit is running in {folder}. Wait for it, or give another --out."
-            ) from None
+            raise _busy(folder) from None
         except OSError as error:
-            raise AuditError(
-                f"Cannot write to {folder}: {error.strerror}. Give another --out."
-            ) from None
+            raise _unwritable(folder, error.strerror) from None
         if identity:
             _require_free(folder, identity)  # Again: another run may have just finished here.
             (folder / _UNFINISHED).touch()
@@ -90,6 +88,34 @@ def claimed(folder: Path, identity: str | None) -> Iterator[None]:
                 (folder / _LOCK).unlink()
                 if not existed:
                     folder.rmdir()  # Only if the run stopped with nothing written.
+
+
+def require_claimable(folder: Path, identity: str) -> None:
+    """The checks of `claimed`, with nothing written."""
+    place = nearest_existing(folder)
+    if not place.is_dir():
+        raise _unwritable(folder, os.strerror(errno.ENOTDIR))
+    if not os.access(place, os.W_OK | os.X_OK):
+        raise _unwritable(folder, os.strerror(errno.EACCES))
+    _require_free(folder, identity)
+    if (folder / _LOCK).exists():
+        try:
+            with FileLock(folder / _LOCK, blocking=False):
+                pass
+        except Timeout:
+            raise _busy(folder) from None
+
+
+def nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.absolute().parents) if path.exists())
+
+
+def _busy(folder: Path) -> AuditError:
+    return AuditError(f"Another audit is running in {folder}. Wait for it, or give another --out.")
+
+
+def _unwritable(folder: Path, cause: str | None) -> AuditError:
+    return AuditError(f"Cannot write to {folder}: {cause}. Give another --out.")
 
 
 def _outputs_in(folder: Path) -> list[str]:

@@ -16,17 +16,22 @@ from audit.errors import AuditError
 from audit.measures.base import Measure
 from audit.measures.kl import KL
 from audit.pipeline.answering import Answered, answer_all, first_requests
-from audit.pipeline.destination import claimed, distinct_names, run_folders
+from audit.pipeline.destination import claimed, distinct_names, require_claimable, run_folders
+from audit.pipeline.downloads import fetch_models
 from audit.pipeline.early import answer_until_decided
+from audit.pipeline.forecast import Forecast
 from audit.pipeline.guards import RESUME, random_state_kept, require_shared, resumable
 from audit.pipeline.job import Job
 from audit.pipeline.judging import Panel, keeping_added_verdicts, require_decidable
 from audit.pipeline.latency import first_token_seconds
 from audit.pipeline.plan import Planner
 from audit.pipeline.record import record_run, run_identity
+from audit.pipeline.room import Room, require_room
 from audit.pipeline.rubrics import RubricJudge
 from audit.pipeline.saving import save_run
 from audit.pipeline.sides import Side, Sides
+from audit.pipeline.tracking import Tracker
+from audit.pipeline.workload import Step, plan_steps
 from audit.progress import Progress
 from audit.records import Role
 from audit.render.recipes import write_recipes
@@ -55,7 +60,8 @@ def run_baseline(parent: str, job: Job, progress: Progress) -> dict[str, Any]:
     """Answers and stores the parent's side."""
     with _started(parent, [], job, progress) as audit:
         audit.check()
-        audit.answer_parent()
+        with audit.tracked():
+            audit.answer_parent()
         side = audit.sides.parent
         return {
             "parent": side.subject.name,
@@ -65,30 +71,79 @@ def run_baseline(parent: str, job: Job, progress: Progress) -> dict[str, Any]:
         }
 
 
+def dry_run(
+    parent: str, modified: Sequence[str], job: Job, progress: Progress, started: float
+) -> dict[str, Any]:
+    """The checks of `run_pairs`, or with no modified model of `run_baseline`, and its cost.
+
+    `started` is the `time.perf_counter()` at which the command began.
+    """
+    with _started(parent, modified, job, progress, dry=True) as audit:
+        top = None
+        if modified:
+            outset = audit.outset()
+            top = outset.top
+            for path, identity in zip(outset.paths, outset.identities, strict=True):
+                require_claimable(path, identity)
+        rooms = audit.check(top)
+        checks = time.perf_counter() - started - audit.timings["downloads"]
+        forecast = Forecast(audit.sides, audit.measures, audit.steps, job, progress)
+        forecast.time_sides(audit.store.root)
+        return forecast.document(checks, audit.planner.judges, audit.downloads, rooms)
+
+
+@dataclass(frozen=True)
+class _Outset:
+    """The judges of a run, and where each recipe's folder goes."""
+
+    panel: Panel
+    rubrics: RubricJudge
+    identities: list[str]
+    names: list[str]
+    top: Path
+    paths: list[Path]
+
+
 @contextmanager
 def _started(
-    parent: str, modified: Sequence[Any], job: Job, progress: Progress
+    parent: str, modified: Sequence[Any], job: Job, progress: Progress, *, dry: bool = False
 ) -> Iterator["_Audit"]:
-    with resumable(), random_state_kept(), Store(job.options.cache_dir) as store:
+    with resumable(), random_state_kept(), Store(job.options.cache_dir, prunes=not dry) as store:
         require_shared(store)
         try:
-            yield _Audit(parent, modified, job, store, progress)
+            yield _Audit(parent, modified, job, store, progress, dry)
         except KeyboardInterrupt:
-            progress.say(f"Interrupted. {RESUME}")
+            progress.say("Interrupted." if dry else f"Interrupted. {RESUME}")
             raise
 
 
 class _Audit:
     def __init__(
-        self, parent: str, modified: Sequence[Any], job: Job, store: Store, progress: Progress
+        self,
+        parent: str,
+        modified: Sequence[Any],
+        job: Job,
+        store: Store,
+        progress: Progress,
+        dry: bool,
     ) -> None:
         self.job, self.store, self.progress = job, store, progress
         self.timings: dict[str, float] = defaultdict(float)
         self.peaks: dict[Role, int] = {}
         self.waits: dict[Role, float] = {}
+        self.steps: list[Step] = []  # Known after `check`.
+        self.downloads: dict[str, int] = {}
         with self._timed("plan"):
             self.limits = read_policy(job.options.policy) if job.options.policy else None
             self.planner = Planner(job, store.downloads)
+        if dry:
+            judges = [model for judge in self.planner.judges for model in judge.models]
+            with self._timed("downloads"):
+                self.downloads = fetch_models(
+                    [parent, *modified, *judges],
+                    with_code=job.settings.trust_remote_code,
+                    progress=progress,
+                )
         with self._timed("checkpoints"):
             self.sides = Sides(parent, modified, job, store, progress)
         with self._timed("plan"):
@@ -119,7 +174,7 @@ class _Audit:
             if wait := first_token_seconds(side.respondent.backend, self.measures):
                 self.waits[role] = wait
 
-    def run_pairs(self) -> tuple[Path, list[Finished]]:
+    def outset(self) -> _Outset:
         sides = self.sides.modified
         if self.job.options.until_decided:
             require_decidable(self.planner.judges, self.limits)
@@ -140,19 +195,27 @@ class _Audit:
         top, paths = run_folders(
             self.job.options.out, self.sides.parent.subject.name, names, identities
         )
-        leads = ranks.current().leads
+        return _Outset(panel, rubrics, identities, names, top, paths)
+
+    def run_pairs(self) -> tuple[Path, list[Finished]]:
+        outset, leads = self.outset(), ranks.current().leads
+        top, paths, identities = outset.top, outset.paths, outset.identities
         with ExitStack() as claims:
             for path, identity in zip(paths, identities, strict=True) if leads else ():
                 claims.enter_context(claimed(path, identity))
             claims.enter_context(self.sides.resumable_in(top, identities))
-            self.check()
-            parent = self.answer_parent()
-            folders = [
-                self._answer_modified(side, parent, identity)
-                for side, identity in zip(sides, identities, strict=True)
-            ]
-            folders = rubrics.complete(panel.complete(folders))
-            finished = list(map(self._finish, names, paths, folders)) if leads else []
+            self.check(top)
+            with self.tracked() as tracker:
+                parent = self.answer_parent()
+                tracker.finish(self.sides.parent)
+                folders = []
+                for side, identity in zip(self.sides.modified, identities, strict=True):
+                    folders.append(self._answer_modified(side, parent, identity))
+                    tracker.finish(side)
+            # Outside the overall bar: a judge's work is known only now, so each has its own.
+            folders = outset.rubrics.complete(outset.panel.complete(folders))
+            with self.progress.bar("Writing the results"):
+                finished = list(map(self._finish, outset.names, paths, folders)) if leads else []
             if len(finished) > 1:
                 write_recipes({run.name: (run.folder, run.results) for run in finished}, top)
         return top, finished
@@ -164,7 +227,7 @@ class _Audit:
         gate = apply_gate(folder, results, self.limits) if gated else None
         return Finished(name, path, folder, results, gate)
 
-    def check(self) -> None:
+    def check(self, top: Path | None = None) -> list[Room]:
         """Says the plan, and stops on whatever can be known to fail before a model loads."""
         placement = self.sides.placement
         precision = "" if placement.dtype == "auto" else f" in {placement.dtype}"
@@ -189,19 +252,20 @@ class _Audit:
                     f"  {side.respondent.side} {side.subject.name}: "
                     f"{len(requests) - len(unanswered):,} of {len(requests):,} requests are stored"
                 )
-            self._require_room_for_distributions()
+            sides = (self.sides.parent, *self.sides.modified)
+            asked = [(side, self._measures_of(side)) for side in sides]
+            self.steps = plan_steps(asked, noise_floors=self._has_noise_floors)
+            return require_room(self.steps, self.store, top, placement.dtype)
 
-    def _require_room_for_distributions(self) -> None:
-        parent = self.sides.parent
-        kl = [measure for measure in self.measures if isinstance(measure, KL)]
-        if parent.checkpoint and (prompts := len(parent.respondent.unanswered(first_requests(kl)))):
-            vocabulary = parent.checkpoint.config.get_text_config().vocab_size
-            width = 4 if self.sides.placement.dtype == "float32" else 2
-            self.store.require_room(
-                prompts * self.job.settings.kl_tokens * vocabulary * width,
-                "The parent's distributions for KL",
-                "lower --kl-tokens or --sample",
-            )
+    @contextmanager
+    def tracked(self) -> Iterator[Tracker]:
+        with self.progress.overall() as show:
+            yield Tracker(self.steps, show)
+
+    @property
+    def _has_noise_floors(self) -> bool:
+        rounds = self.sides.placement.dtype != "float32" or self.job.settings.load_in
+        return bool(self.sides.parent.checkpoint and rounds)
 
     def _measures_of(self, side: Side) -> list[Measure]:
         return [
@@ -214,8 +278,7 @@ class _Audit:
         respondent = self.sides.parent.respondent
         with self._in_turn(self.sides.parent, "parent"):
             done = answer_all(respondent, "parent", self.measures)
-            rounds = self.sides.placement.dtype != "float32" or self.job.settings.load_in
-            if self.sides.parent.checkpoint and rounds:
+            if self._has_noise_floors:
                 for measure, answered in done.items():
                     answered.scores += measure.noise_scores(respondent)
         return done

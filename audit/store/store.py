@@ -35,7 +35,9 @@ class ShelfSummary:
 class Store:
     """Use as a context manager: shelves opened inside it are safe from pruning until it ends."""
 
-    def __init__(self, root: Path | None = None) -> None:
+    def __init__(self, root: Path | None = None, *, prunes: bool = True) -> None:
+        """A dry run's store `prunes` nothing of its own accord."""
+        self._prunes = prunes
         default = os.environ.get("AUDIT_CACHE_DIR") or platformdirs.user_cache_dir(
             "abliteration-audit"
         )
@@ -60,7 +62,7 @@ class Store:
 
     def __exit__(self, *error: object) -> None:
         with self._leases:
-            if self._open:
+            if self._open and self._prunes:
                 self.prune(self.limit)
 
     def shelf(self, identity: str, label: str) -> Shelf:
@@ -81,28 +83,30 @@ class Store:
             found = [_summarise(folder) for folder in filter(_is_shelf, self._shelves.iterdir())]
         return sorted(found, key=lambda shelf: shelf.last_used, reverse=True)
 
+    def surplus(self, limit: int) -> list[ShelfSummary]:
+        """The idle shelves, least recently used first, without which `limit` bytes remain."""
+        shelves, surplus = self.summaries(), []
+        size = sum(shelf.bytes for shelf in shelves)
+        for shelf in reversed(shelves):
+            if size > limit and not shelf.in_use:
+                size -= shelf.bytes
+                surplus.append(shelf)
+        return surplus
+
     def prune(self, limit: int) -> list[ShelfSummary]:
-        """Removes idle shelves, least recently used first, until `limit` bytes remain."""
-        removed = []
         with self._gate:
-            shelves = self.summaries()
-            size = sum(shelf.bytes for shelf in shelves)
-            for shelf in reversed(shelves):
-                if size > limit and not shelf.in_use:
-                    shutil.rmtree(self._shelves / shelf.id)
-                    size -= shelf.bytes
-                    removed.append(shelf)
+            removed = self.surplus(limit)
+            for shelf in removed:
+                shutil.rmtree(self._shelves / shelf.id)
         return removed
 
-    def require_room(self, needed: int, purpose: str, fix: str) -> None:
-        self.prune(max(self.limit - needed, 0))
-        free = shutil.disk_usage(self.root).free
-        if needed > free:
-            raise AuditError(
-                f"{purpose} need up to {needed / GB:.1f} GB in {self.root}, which has "
-                f"{free / GB:.1f} GB free. Make room (`audit cache --clear`), give --cache-dir on "
-                f"a larger disk, or {fix}."
-            )
+    def free_for(self, needed: int) -> int:
+        """The bytes free on the store's disk, once it is pruned to take `needed` more."""
+        limit = max(self.limit - needed, 0)
+        if not self._prunes:
+            return shutil.disk_usage(self.root).free + sum(s.bytes for s in self.surplus(limit))
+        self.prune(limit)
+        return shutil.disk_usage(self.root).free
 
 
 def _size_limit() -> int:

@@ -1,0 +1,121 @@
+"""What each side still has to answer, found by running the measures with no model."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from audit.backends.engine.tree import depth_first
+from audit.backends.respondent import Respondent
+from audit.measures.base import Measure
+from audit.measures.kl import KL
+from audit.measures.refusal import Refusal
+from audit.pipeline.sides import Side
+from audit.records import Generation, Request, Response, Role, RollingLikelihood
+
+_BYTES_A_TOKEN = 4
+
+
+@dataclass(eq=False)
+class Step:
+    """One side's requests of one kind for one measure, by key. Each is in one step only."""
+
+    side: Side
+    measure: Measure
+    kind: type
+    replica: bool
+    requests: dict[str, Request] = field(default_factory=dict)
+    pending: dict[str, Request] = field(default_factory=dict)  # Not in the store.
+
+    @property
+    def topic(self) -> tuple[Measure, type, bool]:
+        """Equal for the same step on another side."""
+        return self.measure, self.kind, self.replica
+
+    @property
+    def most_written(self) -> int:
+        """Tokens, thoughts aside."""
+        return sum(r.max_new_tokens for r in self.pending.values() if isinstance(r, Generation))
+
+
+def plan_steps(
+    asked: Sequence[tuple[Side, Sequence[Measure]]], *, noise_floors: bool
+) -> list[Step]:
+    """In the order of the run. `asked` has each side's measures, the parent's first."""
+    # These keep what the parent replied, so copies take the stand-in replies.
+    keeping = [measure for measure in asked[0][1] if isinstance(measure, KL | Refusal)]
+    copies: dict[Measure, Measure] = dict(zip(keeping, deepcopy(keeping), strict=True))
+    steps: list[Step] = []
+    for number, (side, measures) in enumerate(asked):
+        role: Role = "modified" if number else "parent"
+        recorder = _Recorder(side)
+        for recorder.measure in measures:
+            measure = copies.get(recorder.measure, recorder.measure)
+            measure.answer(recorder, role, measure.items)
+        recorder.replies = False
+        for recorder.measure in measures if noise_floors and role == "parent" else ():
+            with suppress(_Recorded):
+                recorder.measure.noise_scores(recorder)
+        steps += recorder.steps.values()
+    return steps
+
+
+class _Recorded(Exception):
+    """Stops a caller that would go on to score its stand-in responses."""
+
+
+class _Recorder(Respondent):
+    """Answers from the store, or with a stand-in that lets the measure ask its next request."""
+
+    measure: Measure
+
+    def __init__(self, side: Side) -> None:
+        self.__dict__.update(vars(side.respondent))
+        self.steps: dict[tuple[Measure, type, bool], Step] = {}
+        self.replies = True
+        self._side = side
+        self._responses: dict[str, Response] = {}
+
+    def answer(self, requests: Sequence[Request], title: str) -> list[Response]:
+        responses = [self._record(request) for request in requests]
+        if not self.replies:
+            raise _Recorded
+        return responses
+
+    def _record(self, request: Request) -> Response:
+        key = self.backend.key(request)
+        if key not in self._responses:
+            topic = self.measure, type(request), getattr(request, "replica", False)
+            if topic not in self.steps:
+                self.steps[topic] = Step(self._side, *topic)
+            self.steps[topic].requests[key] = request
+            if (response := self.stored(key)) is None:
+                self.steps[topic].pending[key] = request
+                raw = isinstance(request, Generation) and request.raw_tokens
+                tokens = (0,) * getattr(request, "max_new_tokens", 0) if raw else ()
+                response = Response(text=key, tokens=tokens, checksum=key)
+            self._responses[key] = response
+        return self._responses[key]
+
+
+def prompt_text(request: Request) -> str:
+    prompt = request.text if isinstance(request, RollingLikelihood) else request.prompt
+    return prompt if isinstance(prompt, str) else "\n".join(turn.content for turn in prompt)
+
+
+def unshared(sequences: Sequence[np.ndarray]) -> int:
+    """Their total length, with each prefix that they share counted once."""
+    return sum(map(len, sequences)) - int(depth_first(sequences)[1].sum()) if sequences else 0
+
+
+def rough_tokens(requests: Iterable[Request]) -> float:
+    """The tokens to read, going by bytes: tokenising a whole suite twice would slow the run."""
+    prompts, after = set(), 0.0
+    for request in requests:
+        prompts.add(prompt_text(request))
+        after += len(getattr(request, "continuation", "")) / _BYTES_A_TOKEN
+        after += len(getattr(request, "reply", ()))
+    texts = [np.frombuffer(text.encode(errors="replace"), np.uint8) for text in prompts]
+    return unshared(texts) / _BYTES_A_TOKEN + after
