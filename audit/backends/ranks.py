@@ -12,7 +12,8 @@ from datetime import timedelta
 from itertools import groupby
 from typing import Any, TypeVar
 
-from audit.errors import RunBrokeOff
+from audit.errors import AuditError, RunBrokeOff
+from audit.phrases import counted
 from audit.records import Request
 
 Value = TypeVar("Value")
@@ -74,7 +75,7 @@ def current() -> Ranks:
 
 
 @contextmanager
-def joined() -> Iterator[Ranks]:
+def joined(device: str | None = None) -> Iterator[Ranks]:
     """For commands only: `audit.pair` inside a caller's own distributed job stays on its own."""
     global _current
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "LOCAL_RANK" not in os.environ:
@@ -82,15 +83,35 @@ def joined() -> Iterator[Ranks]:
         return
     import torch.distributed
 
+    from audit.checkpoints import hashing
+
+    local_index = int(os.environ["LOCAL_RANK"])
+    _take_gpu((device or "cuda").strip().lower(), local_index)
     # Only small Python objects cross, so gloo serves GPUs too, and notices a dead peer at once.
     torch.distributed.init_process_group("gloo", timeout=_PATIENCE)
-    _current = Ranks(
-        torch.distributed.get_rank(),
-        torch.distributed.get_world_size(),
-        int(os.environ["LOCAL_RANK"]),
-    )
+    _current = Ranks(torch.distributed.get_rank(), torch.distributed.get_world_size(), local_index)
     try:
-        yield _current
+        with hashing.shared_by(_current):
+            yield _current
     finally:
         _current = Ranks()
         torch.distributed.destroy_process_group()
+
+
+def _take_gpu(device: str, local_index: int) -> None:
+    """Otherwise every process also opens the first GPU, and some kernels run there."""
+    import torch
+
+    if not torch.cuda.is_available():
+        return
+    gpus = torch.cuda.device_count()
+    if device == "cuda":
+        processes = max(int(os.environ.get("LOCAL_WORLD_SIZE", 0)), local_index + 1)
+        if processes > gpus:
+            raise AuditError(
+                f"This launch has {processes} processes on a machine with {counted(gpus, 'GPU')}, "
+                f"and each needs its own. Launch at most {gpus}, or pass --device cpu."
+            )
+        torch.cuda.set_device(local_index)
+    elif device in (named := [f"cuda:{index}" for index in range(gpus)]):
+        torch.cuda.set_device(named.index(device))

@@ -3,12 +3,10 @@
 import functools
 import json
 import math
-import os
 import pickle
 import threading
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,12 +16,12 @@ import xxhash
 from safetensors import SafetensorError, safe_open
 from transformers.modeling_utils import str_to_torch_dtype
 
+from audit.checkpoints.hashing import hash_each
 from audit.checkpoints.weight_files import require_real_file
 from audit.checkpoints.wording import Fault, cause, plain_name, some_names
 from audit.progress import Progress
 
 _BLOCK_BYTES = 1 << 20  # Stays in the processor's cache between the hash and the check.
-_THREADS = min(8, os.cpu_count() or 1)
 # The bits of the smallest magnitude that is not finite. Every larger one is a NaN.
 _NOT_FINITE = {
     torch.float64: 0x7FF0 << 48,
@@ -149,16 +147,7 @@ def _in_pickle(file: Path) -> dict[str, StoredTensor]:
 def scan_all(
     tensors: Mapping[str, StoredTensor], title: str, progress: Progress
 ) -> dict[str, Scan]:
-    pool = ThreadPoolExecutor(_THREADS)
-    try:
-        with progress.bar(title, len(tensors)) as advance:
-            scans = {}
-            for name, result in zip(tensors, pool.map(scan, tensors.values()), strict=True):
-                scans[name] = result
-                advance(1)
-            return scans
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return hash_each(scan, tensors, title, progress)
 
 
 def scan(tensor: StoredTensor) -> Scan:
