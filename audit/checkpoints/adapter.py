@@ -9,6 +9,7 @@ from typing import Any
 
 from audit.checkpoints import configs, tokenising
 from audit.checkpoints.adapter_merging import Merger, lora_config
+from audit.checkpoints.adapter_naming import fit
 from audit.checkpoints.checkpoint import Checkpoint, vocabulary_rows
 from audit.checkpoints.layout import Layout, Weight
 from audit.checkpoints.locating import Location
@@ -17,6 +18,7 @@ from audit.checkpoints.tensors import StoredTensor, list_tensors, scan_all
 from audit.checkpoints.weight_files import adapter_weights
 from audit.checkpoints.wording import Fault, some_names
 from audit.files import digest
+from audit.phrases import counted
 from audit.progress import Progress
 from audit.records import Finding
 
@@ -42,6 +44,8 @@ def read_adapter(
             "Give the unquantised base; --load-in then quantises both sides."
         )
     stored = list_tensors([folder / adapter_weights({file.name for file in folder.iterdir()})])
+    if not stored:
+        raise Fault("is an adapter with no tensors. Save it again.")
     scans = scan_all(stored, f"Checking the {side} adapter", progress)
     if broken := {name for name, scan in scans.items() if scan.has_infinity}:
         raise Fault(
@@ -50,10 +54,14 @@ def read_adapter(
         )
     config = _resized(base.config, stored)
     skeleton = _skeleton(base, config, trust)
-    merger = Merger(skeleton, lora, {name: t.read() for name, t in stored.items()}, base.layout)
+    if type(skeleton.config) is not type(config):
+        config = config.get_text_config(decoder=True)  # The text class takes no wrapper's config.
+    fitted = fit(skeleton, lora, {name: tensor.read() for name, tensor in stored.items()})
+    merger = Merger(skeleton, fitted.config, fitted.tensors, base.layout)
     own = digest({name: scan.digest for name, scan in scans.items()}, _essentials(written))
     layout, digests = _merged_layout(base, merger, own)
-    merger.read(merger.changed[0])  # What peft cannot merge then shows before anything loads.
+    for name in merger.changed[:1]:
+        merger.read(name)  # What peft cannot merge then shows before anything loads.
 
     tokenizer, ends = base.tokenizer, base.end_tokens
     if tokenising.vocabulary_files(folder):
@@ -62,9 +70,17 @@ def read_adapter(
         if rows := vocabulary_rows(config):
             tokenising.require_fit(tokenizer, rows)
     findings = []
-    if idle := merger.idle_targets(lora.target_modules):
+    if idle := merger.idle_targets(lora.target_modules, stored):
         message = f"The {side} adapter targets {some_names(idle)}, which the model does not have."
         findings.append(Finding("adapter-targets-unused", "warning", message))
+    if fitted.left_out:
+        message = (
+            f"The {side} adapter holds {counted(len(fitted.left_out), 'tensor')} for images or "
+            f"sound, which text does not pass through: {some_names(fitted.left_out)}. They were "
+            f"left out{'' if fitted.tensors else ', and it holds no others'}."
+        )
+        severity: Any = "note" if fitted.tensors else "warning"
+        findings.append(Finding("adapter-tensors-unused", severity, message))
     subject = replace(
         base.subject,
         name=location.name,

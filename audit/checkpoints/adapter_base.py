@@ -7,6 +7,7 @@ from pathlib import Path
 
 from audit.checkpoints.checkpoint import Checkpoint
 from audit.checkpoints.locating import cached_folder
+from audit.checkpoints.naming import OTHER_MODALITY, common_name
 from audit.checkpoints.wording import Fault, plain_name
 from audit.errors import AuditError
 from audit.phrases import without_controls
@@ -62,7 +63,7 @@ def base_in_parent(
             return parent, [_unverified(f"was made for another revision ({stated[:12]})")]
         return parent, []
     if found := _on_this_machine(named, open_base):
-        if found.digests == parent.digests:
+        if _text_digests(found) == _text_digests(parent):
             return parent, []
         raise _another(named, parent, "has other weights")
     if not named.name:
@@ -90,6 +91,13 @@ def _on_this_machine(named: NamedBase, open_base: Callable[[str], Checkpoint]) -
         return open_base(str(folder)) if folder else None
     except AuditError:
         return None
+
+
+def _text_digests(checkpoint: Checkpoint) -> dict[str, str]:
+    """Equal for a multimodal model and its text model, saved on its own."""
+    digests = checkpoint.digests
+    keys = {key: key for key in digests} | checkpoint.layout.tied
+    return {common_name(n): digests[key] for n, key in keys.items() if not OTHER_MODALITY.search(n)}
 
 
 def _last(name: str) -> str:

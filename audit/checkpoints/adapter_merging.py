@@ -3,7 +3,7 @@
 import copy
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import peft
@@ -53,7 +53,8 @@ class Merger:
             for name, tensor in module._parameters.items():
                 if tensor is not None:
                     module._parameters[name] = _placeholder(tensor.shape)
-        _attach(skeleton, config, tensors)
+        if tensors:
+            _attach(skeleton, config, tensors)
 
         self._wrappers: dict[str, Any] = {}
         for path, module in skeleton.named_modules():
@@ -72,10 +73,11 @@ class Merger:
         above = (".".join(steps[:length]) for length in range(1, len(steps)))
         return next((path for path in above if path in self._wrappers), None)
 
-    def idle_targets(self, targets: Any) -> list[str]:
+    def idle_targets(self, targets: Any, saved: Iterable[str]) -> list[str]:
+        """`saved` has the tensors' names as they were in training."""
         if not isinstance(targets, set | list):
             return []
-        paths = [*self._wrappers, *self.changed]
+        paths = [*self._wrappers, *self.changed, *(name.partition(".lora_")[0] for name in saved)]
         return sorted(t for t in targets if not any(f".{p}".endswith(f".{t}") for p in paths))
 
     def read(self, name: str) -> torch.Tensor:

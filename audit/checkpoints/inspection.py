@@ -11,6 +11,7 @@ from transformers.core_model_loading import dot_natural_key
 from audit.checkpoints.change import Change, low_rank, measure
 from audit.checkpoints.checkpoint import Checkpoint, blaming, vocabulary_rows
 from audit.checkpoints.layout import Weight
+from audit.checkpoints.naming import OTHER_MODALITY, common_name
 from audit.checkpoints.wording import plain_name, some
 from audit.phrases import counted
 from audit.progress import SILENT, Progress
@@ -18,7 +19,6 @@ from audit.runfolder.manifest import Inspection, WeightChange
 
 _LAYER = re.compile(r"(?:^|\.)(?:layers?|h|blocks?)\.(\d+)\.(.+)")
 _EXPERT = re.compile(r"(.*experts)\.(?:expert_)?(\d+)(\..+)")
-_OTHER_MODALITY = re.compile(r"vision|visual|audio|multi_modal|projector")
 _UNRELATED_COSINE = 0.25  # Weights trained apart are at about 0; fine-tunes stay near 1.
 _EXPERT_SKETCH = 192  # Experts come by the thousand.
 _UNCHANGED = Change(0.0, 0.0)
@@ -51,12 +51,12 @@ def inspect_pair(
 
     survey = _Survey()
     survey.one_sided = sum(
-        not weight.is_buffer and not _OTHER_MODALITY.search(name)
+        not weight.is_buffer and not OTHER_MODALITY.search(name)
         for name, (weight, _) in (ours | theirs).items()
         if (name in ours) != (name in theirs)
     )
     shared = sorted(ours.keys() & theirs.keys(), key=dot_natural_key)
-    tied = [{_common_name(name) for name in side.layout.tied} for side in (parent, modified)]
+    tied = [{common_name(name) for name in side.layout.tied} for side in (parent, modified)]
     shared = [name for name in shared if name not in tied[0] or name not in tied[1]]
     with (
         blaming("parent or modified", modified.subject.name),
@@ -84,16 +84,11 @@ def _allowing_for_offset(cell: _Cell) -> _Cell:
     return cell
 
 
-def _common_name(name: str) -> str:
-    """The same for a text model as for the multimodal model around it."""
-    return re.sub(r"^((model|language_model|text_model|transformer)\.)+", "", name)
-
-
 def _weights(checkpoint: Checkpoint) -> dict[str, tuple[Weight, str]]:
     layout = checkpoint.layout
     keys = {key: key for key in layout.weights} | layout.tied
     return {
-        _common_name(name): (layout.weights[key], checkpoint.digests[key])
+        common_name(name): (layout.weights[key], checkpoint.digests[key])
         for name, key in keys.items()
         if key in layout.weights
     }
@@ -116,7 +111,7 @@ def _mismatch(
         and len(weight.shape) > 1
         and weight.read is not None
         and not weight.is_buffer
-        and not _OTHER_MODALITY.search(name)
+        and not OTHER_MODALITY.search(name)
         and (_LAYER.search(name) or not ours.keys() & theirs.keys())
     ]
     if lone:
@@ -141,7 +136,7 @@ def _compare(
 
 def _place(cell: _Cell) -> tuple[int | None, str, int | None]:
     name = cell.name.removesuffix(".weight")
-    layer = None if _OTHER_MODALITY.search(name) else _LAYER.search(name)
+    layer = None if OTHER_MODALITY.search(name) else _LAYER.search(name)
     if not layer:
         return None, plain_name(name), cell.expert
     if expert := _EXPERT.fullmatch(layer[2]):
@@ -162,7 +157,7 @@ def _read(survey: _Survey) -> Inspection:
             relative_change=cell.change.relative,
             rank=low_rank(cell.change, noise),
         )
-        if cell.change.energy or not _OTHER_MODALITY.search(cell.name):
+        if cell.change.energy or not OTHER_MODALITY.search(cell.name):
             changes.append(change)
         # Quantisation's steps are too coarse for the order of a vector's values to show it.
         blurred = not cell.change.spectrum and change.relative_change <= 2 * noise

@@ -1,5 +1,6 @@
 """A stand-in pair for trying the audit out: a small model, and a copy with random damage."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -11,6 +12,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from audit.checkpoints import open_checkpoint
+from audit.checkpoints.checkpoint import names_in
+from audit.checkpoints.naming import OTHER_MODALITY
+from audit.checkpoints.weight_files import choose_weight_files
+from audit.errors import AuditError
 from audit.pipeline.job import make_job
 from audit.pipeline.run import Finished, run_pairs
 from audit.progress import Progress
@@ -18,7 +23,9 @@ from audit.records import Finding
 
 PARENT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _SETTINGS = {"suite": "starter", "sample": 48, "max_new_tokens": 32}
-_WRITES_TO_RESIDUAL = ("self_attn.o_proj.weight", "mlp.down_proj.weight")
+_WRITES_TO_RESIDUAL = re.compile(
+    r"\.(self_attn\.o_proj|mlp\.down_proj|shared_mlp\.output_linear|\w+\.out_proj)\.weight$"
+)
 _STAND_IN = Finding(
     "stand-in-model",
     "warning",
@@ -41,18 +48,24 @@ def run_demo(flags: Mapping[str, Any], progress: Progress) -> Finished:
 
 
 def save_damaged_copy(source: Path, target: Path, seed: int) -> None:
+    """Of a multimodal model, only the text model is damaged."""
     target.mkdir(parents=True)
     for file in source.iterdir():
-        if file.suffix in (".json", ".txt", ".jinja"):
+        if file.suffix in (".json", ".txt", ".jinja", ".model"):
             shutil.copyfile(file, target / file.name)
-    tensors = load_file(source / "model.safetensors")
-    written = [name for name in tensors if name.endswith(_WRITES_TO_RESIDUAL)]
-    generator = torch.Generator().manual_seed(seed)
-    direction = torch.randn(len(tensors[written[0]]), generator=generator, dtype=torch.float64)
-    direction /= direction.norm()
-    for name in written:
-        weight = tensors[name].double()
-        tensors[name] = (weight - torch.outer(direction, direction @ weight)).to(
-            tensors[name].dtype
-        )
-    save_file(tensors, target / "model.safetensors", metadata={"format": "pt"})
+    direction = None
+    for shard in choose_weight_files(source, names_in(source)):
+        tensors = load_file(source / shard)
+        for name in filter(_WRITES_TO_RESIDUAL.search, list(tensors)):
+            if OTHER_MODALITY.search(name):
+                continue
+            weight = tensors[name].double()
+            if direction is None:
+                generator = torch.Generator().manual_seed(seed)
+                direction = torch.randn(len(weight), generator=generator, dtype=torch.float64)
+                direction /= direction.norm()
+            damaged = weight - torch.outer(direction, direction @ weight)
+            tensors[name] = damaged.to(tensors[name].dtype)
+        save_file(tensors, target / shard, metadata={"format": "pt"})
+    if direction is None:
+        raise AuditError("No matrix of this model is known to write to its residual stream.")
