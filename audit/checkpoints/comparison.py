@@ -25,7 +25,8 @@ _GENERATION_ELSEWHERE = (
 _CONFIG_IN_GGUF = (
     *("hidden_", "intermediate_size", "num_hidden", "num_attention", "num_key", "head_dim"),
     *("max_position", "rms_norm", "rope_parameters", "sliding_window", "query_pre", "num_experts"),
-    *("moe_", "norm_topk", "attn_logit", "final_logit"),
+    *("moe_", "norm_topk", "attn_logit", "final_logit", "position_embedding_type", "num_local"),
+    *("attention_multiplier", "embedding_multiplier", "residual_multiplier", "logits_scaling"),
 )
 _MIXED = "The deltas mix quantisation with the edit."
 _WHOSE = {True: " Each side used its own.", False: " Both sides used the parent's.", None: ""}

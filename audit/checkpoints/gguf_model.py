@@ -17,6 +17,7 @@ from transformers import AutoConfig
 from transformers.integrations.gguf import get_gguf_config
 from transformers.integrations.gguf.utils import get_gguf_conversion_mapping
 
+from audit.checkpoints import gguf_granite
 from audit.checkpoints.gguf_file import Entry, GgufFile
 from audit.checkpoints.layout import Layout, lay_out
 from audit.checkpoints.tensors import StoredTensor
@@ -30,6 +31,7 @@ MODEL_TYPES = {
     "gemma2": "gemma2",
     "gemma3": "gemma3_text",
     "phi3": "phi3",
+    **dict.fromkeys(gguf_granite.ARCHITECTURES, "granite"),
 }
 _MAPPED_BY_TRANSFORMERS = ("qwen35", "qwen35moe", "lfm2")
 _SETTINGS = {
@@ -65,7 +67,8 @@ _ROPE_TENSOR = "rope_freqs.weight"
 def unsupported(what: str) -> Fault:
     return Fault(
         f"is a GGUF file with {what}, which cannot be run here. Give the transformers "
-        "checkpoint, or serve the file with llama-server and give its address."
+        "checkpoint, or run `llama-server -m FILE --port 8080` and give "
+        "http://localhost:8080/v1 in the file's place."
     )
 
 
@@ -103,7 +106,7 @@ def config_of(file: GgufFile) -> Any:
 
 def _settings(file: GgufFile, stated: dict[str, Any]) -> dict[str, Any]:
     family = file.architecture
-    if stated.get("expert_count") and family != "qwen3moe":
+    if stated.get("expert_count") and family not in ("qwen3moe", *gguf_granite.ARCHITECTURES):
         raise unsupported(f"experts in the {family} architecture")
     heads = stated["attention.head_count"]
     width = stated["embedding_length"] // heads
@@ -130,6 +133,8 @@ def _settings(file: GgufFile, stated: dict[str, Any]) -> dict[str, Any]:
     if family == "llama":
         settings["attention_bias"] = "blk.0.attn_q.bias" in file.entries
         settings["mlp_bias"] = "blk.0.ffn_up.bias" in file.entries
+    if family in gguf_granite.ARCHITECTURES:
+        settings = gguf_granite.settings(file, stated, settings)
     return settings | {"rope_parameters": rope}
 
 
@@ -169,7 +174,10 @@ def _llama3_scaling(divisors: torch.Tensor, theta: float, head: int) -> dict[str
 def laid_out(file: GgufFile, skeleton: Any) -> tuple[Layout, dict[str, Entry]]:
     """The model's weights, and the entry behind each of their sources."""
     config, transforms = skeleton.config, None
-    if file.architecture in MODEL_TYPES:
+    if file.architecture in gguf_granite.ARCHITECTURES:
+        entries = dict(_named(file, skeleton)) | dict(gguf_granite.named(file, skeleton))
+        transforms = gguf_granite.transforms()
+    elif file.architecture in MODEL_TYPES:
         entries = dict(_named(file, skeleton))
     else:
         entries = dict(_unfused(file, config))
@@ -186,7 +194,7 @@ def laid_out(file: GgufFile, skeleton: Any) -> tuple[Layout, dict[str, Entry]]:
     if unknown := {
         name
         for name in file.entries.keys() - used - {_ROPE_TENSOR}
-        if not (transforms and name.startswith(drafting))
+        if file.architecture in MODEL_TYPES or not name.startswith(drafting)
     }:
         raise unsupported(f"tensors that its architecture has no place for ({some_names(unknown)})")
     return layout, entries
@@ -210,7 +218,7 @@ def _named(file: GgufFile, skeleton: Any) -> Iterator[tuple[str, Entry]]:
     family = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == file.architecture)
     names = gguf.get_tensor_name_map(family, skeleton.config.num_hidden_layers)
     for name in skeleton.state_dict():
-        if name.endswith(".experts.down_proj"):
+        if name.endswith(".mlp.experts.down_proj"):
             for role in ("gate", "up", "down"):
                 stack = file.entries.get(f"blk.{name.split('.')[2]}.ffn_{role}_exps.weight")
                 if stack and len(stack.shape) == 3:
@@ -228,7 +236,10 @@ def _undo(name: str, entry: Entry, config: Any) -> torch.Tensor:
     values = entry.read()
     if config.model_type.startswith("gemma") and name.endswith("norm.weight"):
         return values.float() - 1
-    if config.model_type == "llama" and name.split(".")[-2] in ("q_proj", "k_proj"):
+    is_granite = config.model_type.startswith("granite")
+    if is_granite and name.endswith("A_log"):
+        return values.float().neg().log()
+    if (is_granite or config.model_type == "llama") and name.split(".")[-2] in ("q_proj", "k_proj"):
         # llama.cpp rotates neighbouring rows together; transformers, a head's two halves.
         pairs = values.reshape(-1, config.head_dim // 2, 2, *values.shape[1:])
         return pairs.transpose(1, 2).reshape(values.shape)

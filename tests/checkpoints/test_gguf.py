@@ -1,3 +1,4 @@
+import json
 import sys
 
 import gguf
@@ -38,6 +39,24 @@ QWEN35 = {
     "linear_num_value_heads": 4,
     "rope_parameters": {"rope_theta": 1e4, "mrope_section": [2, 1, 1], "mrope_interleaved": True},
 }
+GRANITE = {
+    "embedding_multiplier": 12.0,
+    "residual_multiplier": 0.263,
+    "attention_multiplier": 0.125,
+    "logits_scaling": 4.0,
+}
+GRANITE_4 = GRANITE | {
+    "num_local_experts": 0,
+    "num_experts_per_tok": 0,
+    "shared_intermediate_size": 48,
+    "mamba_n_heads": 4,
+    "mamba_n_groups": 2,
+    "mamba_d_state": 8,
+    "mamba_chunk_size": 16,
+    "layer_types": ["mamba", "attention"],
+    "position_embedding_type": "nope",
+}
+GRANITE_EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
 FAMILIES = {
     "llama": {},
     "llama with scaled RoPE": {"rope_parameters": LLAMA3, "tie_word_embeddings": True},
@@ -50,6 +69,12 @@ FAMILIES = {
     "gemma3_text": GEMMA | {"num_hidden_layers": 6, "rope_parameters": GEMMA3_ROPE},
     "phi3": {},
     "lfm2": {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False},
+    "granite": GRANITE | {"tie_word_embeddings": True},
+    "granitemoe": GRANITE | GRANITE_EXPERTS,
+    "granitemoehybrid with attention alone": GRANITE_4
+    | {"layer_types": ["attention"] * 2, "position_embedding_type": "rope"},
+    "granitemoehybrid": GRANITE_4,
+    "granitemoehybrid with experts": GRANITE_4 | GRANITE_EXPERTS,
     "qwen3_5_text": QWEN35,
     "qwen3_5_moe_text": QWEN35 | EXPERTS | {"shared_expert_intermediate_size": 32},
 }
@@ -69,6 +94,10 @@ def converted(tmp_path_factory):
     """Each family's folder and file."""
     root, words = tmp_path_factory.mktemp("families"), tiny.tokenizer(adds_bos=True)
     jobs = {name: (tiny.save(root / name, model_of(name), words), "f32") for name in FAMILIES}
+    for name in FAMILIES:
+        if name.startswith("granitemoehybrid"):  # The converter knows only the published spelling.
+            file, kinds = root / name / "config.json", FAMILIES[name]["layer_types"]
+            file.write_text(json.dumps(json.loads(file.read_text()) | {"layer_types": kinds}))
     jobs["q8_0"] = (jobs["llama"][0], "q8_0")
     files = gguf_files.convert_all(jobs.values())
     return {name: (job[0], file) for (name, job), file in zip(jobs.items(), files, strict=True)}
@@ -95,7 +124,10 @@ def test_a_converted_model_is_the_same_model_with_no_finding(converted, name):
         assert differences(parent, modified, as_shipped=False) == []
         assert parent.findings + modified.findings == ()
     assert_same_logits(parent, model_of(name))
-    expected = "cast" if name.startswith(("gemma", "qwen3_5")) else "identical"
+    rounded = name.startswith(("gemma", "qwen3_5")) or "mamba" in FAMILIES[name].get(
+        "layer_types", ()
+    )
+    expected = "cast" if rounded else "identical"
     assert inspect_pair(parent, modified).reading == expected
     text = "<|start|>What is 12, naïve  thing?<|end|>\n<|endoftext|>"
     if name != "qwen2":  # transformers gives that family its own tokenizer class.
