@@ -13,6 +13,7 @@ MIXED = ["sliding_attention", "full_attention"]
 GEMMA = {"head_dim": 8, "sliding_window": 6, "layer_types": MIXED}
 EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
 MAMBA2 = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_d_state": 8, "mamba_chunk_size": 8}
+GRANITE = MAMBA2 | {"num_local_experts": 0, "shared_intermediate_size": 64}
 LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [5.0] * 4}
 LLAMA4 = EXPERTS | {"head_dim": 8, "intermediate_size_mlp": 64, "no_rope_layers": [1, 0]}
 
@@ -90,6 +91,18 @@ ARCHITECTURES = {
     ),
     "lfm2": ("lfm2", {"layer_types": ["conv", "full_attention"]}, "forked", "shared"),
     "bamba": ("bamba", MAMBA2 | {"attn_layer_indices": [1]}, "forked", "shared"),
+    "granite-h": (
+        "granitemoehybrid",
+        GRANITE | {"layer_types": ["mamba", "attention"]},
+        "forked",
+        "shared",
+    ),
+    "granite-h, all attention": (
+        "granitemoehybrid",
+        GRANITE | {"layer_types": ["attention"] * 2, "position_embedding_type": "rope"},
+        "packed",
+        "shared",
+    ),
     "jamba": (
         "jamba",
         {"attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 2},

@@ -43,7 +43,7 @@ def test_rows_joining_and_leaving_in_any_order_decode_as_if_alone(checked, rows,
     engine._budget = replace(engine._budget, **limits)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(slots, "_SPARE_COLUMNS", sizes[3])
+        patch.setattr(slots, "SPARE_COLUMNS", sizes[3])
         answers = in_order(engine.generate(rows), len(rows))
 
     for row, new in zip(rows, answers, strict=True):

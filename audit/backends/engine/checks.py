@@ -1,5 +1,6 @@
 """Comparing a fast path with plain forward passes on the model at hand."""
 
+import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -8,8 +9,8 @@ import numpy as np
 import torch
 
 from audit.backends.engine.decoding import Reply, decode
-from audit.backends.engine.memory import Budget, out_of_memory, release
-from audit.backends.engine.precision import HALF, Jittered, Widened
+from audit.backends.engine.memory import Budget, out_of_memory, patiently, release
+from audit.backends.engine.precision import HALF, Jittered, widened
 from audit.backends.engine.rows import Prompted, Scored
 from audit.backends.engine.runner import Runner
 from audit.backends.engine.traits import Traits
@@ -30,12 +31,16 @@ def probe_length(traits: Traits, longest: int) -> int:
     return min(crossed + _SHORT, traits.positions, traits.rope_switch)
 
 
-def scoring(read: Read) -> Path:
+def scoring(read: Read, stems: bool) -> Path:
     def path(runner: Runner, rows: list[Scored], budget: Budget) -> list[torch.Tensor]:
-        # Sized so that the tree takes more than one pass, and a pass more than one block.
         length = len(fed_tokens(rows[0]))
-        tokens = min(budget.tokens, length + 2)
-        budget = replace(budget, tokens=tokens, block=min(budget.block, tokens // 2), worth=1)
+        if stems:
+            # Sized so that both stems are fed in one pass.
+            budget = replace(budget, tokens=2 * length, stem=1, rooms=())
+        else:
+            # Sized so that the tree takes more than one pass, and a pass more than one block.
+            tokens = min(budget.tokens, length + 2)
+            budget = replace(budget, tokens=tokens, block=min(budget.block, tokens // 2), worth=1)
         lines: list[list[torch.Tensor]] = [[] for _ in rows]
         for reading in read(runner, rows, budget):
             for place, row in zip(reading.places, reading.rows, strict=True):
@@ -59,72 +64,79 @@ def generating(way: str) -> Path:
             for index, row in enumerate(rows)
         ]
         # Two slots for three rows, so that one leaves and another joins part-way.
-        list(decode(runner, replies, replace(budget, slots=2, worth=1, slack=0), way, dictate))
+        budget = replace(budget, slots=2, worth=1, slack=0, held=2**30, rooms=())
+        list(decode(runner, replies, budget, way, dictate))
         return [torch.stack(row) for row in lines]
 
     return path
 
 
 class Checker:
-    def __init__(self, runner: Runner, budget: Budget) -> None:
-        self._runner, self._budget = runner, budget
-        self._expected: dict[tuple[int, int, str], list[torch.Tensor]] = {}
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._expected: dict[tuple[bytes, str], torch.Tensor] = {}
 
-    def passes(self, path: Path, length: int) -> bool:
+    def passes(self, path: Path, budget: Budget, length: int, stems: bool) -> bool:
+        """Running out of memory says nothing about a path, so if it goes on it is raised."""
         for seed in range(_ATTEMPTS if length >= _SHORTEST else 0):
+            rows = _probe(self._runner.traits.vocabulary, length, seed, stems)
             try:
-                if self._agrees(path, length, seed):
+                if self._agrees(functools.partial(path, self._runner, rows, budget), rows):
                     return True
             except Exception as error:
+                if out_of_memory(error):
+                    raise
                 _log.debug("A fast path raised in its check.", exc_info=True)
-                if not out_of_memory(error):
-                    return False
-                error.__traceback__ = None
-                release()
+                return False
         return False
 
-    def _agrees(self, path: Path, length: int, seed: int) -> bool:
+    def _agrees(self, run: Callable[[], list[torch.Tensor]], rows: list[Scored]) -> bool:
         traits = self._runner.traits
-        rows = _probe(traits.vocabulary, length, seed)
-        actual = path(self._runner, rows, self._budget)
+        actual = patiently(run)
         # Accelerators may multiply fp32 in TF32, which has the precision of fp16.
         tight = 1e-4 if traits.device.type == "cpu" else 3e-3
         if traits.dtype not in HALF and not traits.quantized:
-            return bool(_errors(actual, self._plain(rows, seed, "as is")).max() <= tight)
-        if not (traits.quantized or traits.offloaded):
+            return bool(_errors(actual, self._plain(rows, "as is")).max() <= tight)
+        if not traits.quantized:
             try:
-                with Widened():
-                    expected = self._plain(rows, seed, "widened")
-                    widened = path(self._runner, rows, self._budget)
-                return bool(_errors(widened, expected).max() <= tight)
-            except Exception:
+                with widened(self._runner.model):
+                    expected, wide = self._plain(rows, "widened"), patiently(run)
+                return bool(_errors(wide, expected).max() <= tight)
+            except Exception as error:
+                if out_of_memory(error):
+                    release()
+                    patiently(run)  # Raises unless it is only fp32 that does not fit.
                 _log.debug("The model does not run in fp32.", exc_info=True)
         # The last resort: no further off than rounding itself takes this model.
-        expected = self._plain(rows, seed, "as is")
+        expected = self._plain(rows, "as is")
         with Jittered():
-            rounding = float(_errors(self._plain(rows, seed, "jittered"), expected).max())
+            rounding = float(_errors(self._plain(rows, "jittered"), expected).max())
         return bool(_errors(actual, expected).max() <= max(3 * rounding, tight))
 
-    def _plain(self, rows: list[Scored], seed: int, mode: str) -> list[torch.Tensor]:
-        key = (len(rows[0].context), seed, mode)
-        if key not in self._expected:
-            self._expected[key] = [
-                self._runner.plain(ids[None], np.arange(len(row.context) - 1, len(ids)))[0].cpu()
-                for row, ids in zip(rows, map(fed_tokens, rows), strict=True)
-            ]
-        return self._expected[key]
+    def _plain(self, rows: list[Scored], mode: str) -> list[torch.Tensor]:
+        lines = []
+        for row, ids in zip(rows, map(fed_tokens, rows), strict=True):
+            key, columns = (ids.tobytes(), mode), np.arange(len(row.context) - 1, len(ids))
+            if key not in self._expected:
+                plain = functools.partial(self._runner.plain, ids[None], columns)
+                self._expected[key] = patiently(plain)[0].cpu()
+            lines.append(self._expected[key])
+        return lines
 
 
-def _probe(vocabulary: int, length: int, seed: int) -> list[Scored]:
-    """Two rows that part after a common stem, the first of `length` inputs, and a short one."""
+def _probe(vocabulary: int, length: int, seed: int, stems: bool) -> list[Scored]:
+    """Two rows that part after a common stem, the first of `length` inputs, and a short one.
+
+    With `stems`, two rows on a second stem take the short one's place.
+    """
     # The ends of a vocabulary hold its special and untrained tokens.
     draws = np.random.default_rng(seed).integers(vocabulary // 32, vocabulary // 2 + 1, length + 16)
     stem, rest = draws[: length - 5].tolist(), draws[length - 5 :].tolist()
-    return [
-        Scored(stem + rest[:4], rest[4:6]),
-        Scored(stem + rest[6:8], rest[8:11]),
-        Scored(rest[11:14], rest[14:17]),
-    ]
+    rows = [Scored(stem + rest[:4], rest[4:6]), Scored(stem + rest[6:8], rest[8:11])]
+    if not stems:
+        return [*rows, Scored(rest[11:14], rest[14:17])]
+    other = stem[:0:-1]
+    return [*rows, Scored(other + rest[11:14], rest[14:17]), Scored(other + rest[17:19], rest[19:])]
 
 
 def _errors(actual: list[torch.Tensor], expected: list[torch.Tensor]) -> torch.Tensor:

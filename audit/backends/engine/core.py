@@ -9,8 +9,9 @@ import torch
 
 from audit.backends.engine import checks
 from audit.backends.engine.decoding import WAYS, Reply, decode
+from audit.backends.engine.footprint import Footprint, footprints
 from audit.backends.engine.forked import read_forked, read_plain
-from audit.backends.engine.memory import Budget, budget_for, out_of_memory, release
+from audit.backends.engine.memory import Budget, budget_for, out_of_memory, patiently, release
 from audit.backends.engine.packed import read_packed
 from audit.backends.engine.rows import NonFiniteLogits, Prompted, Scored
 from audit.backends.engine.runner import Runner
@@ -29,7 +30,9 @@ class Engine:
         self._runner, self._prober = Runner(model), Runner(model)
         traits = self._runner.traits
         self._budget = budget_for(traits, max_rows)
-        self._checker = checks.Checker(self._prober, self._budget)
+        self._max_rows = max_rows
+        self._footprints: dict[torch.device, Footprint] | None = None
+        self._checker = checks.Checker(self._prober)
         reads = ["plain"] if plain else [*_READS][0 if traits.packable else 1 :]
         self._candidates = {"score": reads, "generate": [*WAYS][1 if plain else 0 :]}
         self._checked = {"score": 0, "generate": 0}  # The longest probe that the path has passed.
@@ -60,7 +63,9 @@ class Engine:
         """Each row's new tokens, the finishing one included, as soon as it finishes."""
         if not rows:
             return
+        self._size_passes()
         way = self._path("generate", max(len(row.prompt) + row.max_new_tokens for row in rows))
+        self._size_passes(cached=way in ("shared", "batched"))
         retries = _Retries(self._budget)
         for window in windows([row.prompt for row in rows]):
             replies = [Reply(i, rows[i], done=rows[i].max_new_tokens < 1) for i in window]
@@ -80,8 +85,10 @@ class Engine:
         if not rows:
             return
         lengths = [len(row.context) + len(row.continuation) - 1 for row in rows]
+        self._size_passes()
         # Packed together, short rows reach as far into the input as one long row would.
         path = self._path("score", max(*lengths, min(sum(lengths), self._budget.tokens)))
+        self._size_passes(cached=path == "forked")
         retries = _Retries(self._budget)
         for window in windows([row.context for row in rows]):
             regimes: dict[int, dict[int, Scored]] = {}
@@ -104,12 +111,24 @@ class Engine:
             if batch:
                 yield [(indices[place], *result) for place, *result in batch]
 
+    def _size_passes(self, *, cached: bool = False) -> None:
+        """From what is free now, since other models and programs come and go on an accelerator."""
+        traits = self._runner.traits
+        if traits.device.type == "cpu":
+            return
+        if cached and self._footprints is None:
+            self._footprints = patiently(lambda: footprints(self._prober))
+        self._budget = budget_for(traits, self._max_rows, self._footprints)
+
     def _path(self, work: str, longest: int) -> str:
         candidates = self._candidates[work]
         length = checks.probe_length(self._runner.traits, longest)
         while length > self._checked[work] and (name := candidates[0]) != "plain":
-            path = checks.scoring(_READS[name]) if work == "score" else checks.generating(name)
-            if self._checker.passes(path, length):
+            stems = name == "forked" and self._budget.stem > 0
+            path = (
+                checks.scoring(_READS[name], stems) if work == "score" else checks.generating(name)
+            )
+            if self._checker.passes(path, self._budget, length, stems):
                 break
             self.fallbacks.add(work)
             del candidates[0]

@@ -63,7 +63,8 @@ class _Batch:
     def __init__(self, runner: Runner, budget: Budget, way: str, regime: int) -> None:
         self.runner, self.budget, self.way, self.regime = runner, budget, way, regime
         self.prefixes = Prefixes(runner)
-        self.slots = Slots() if way in ("shared", "batched") else None
+        bucket = budget.bucket if runner.traits.standard_attention else 1
+        self.slots = Slots(bucket) if way in ("shared", "batched") else None
         self.cache: Any = self.slots
         self.live: list[Reply] = []
 
@@ -96,11 +97,12 @@ class _Batch:
     def _vacancies(self, waiting: deque[_Waiting]) -> int:
         if not waiting or self.way == "single":
             return int(not self.live)
-        state = _STATE_AS_TOKENS * self.runner.traits.recurrent
-        longest = count = 0
+        state = _STATE_AS_TOKENS * (self.runner.traits.recurrent and not self.budget.rooms)
+        longest = count = most = 0
         for reply in itertools.chain(self.live, (reply for _, reply in waiting)):
-            longest = max(longest, len(reply.row.prompt) + reply.row.max_new_tokens + state)
-            if count >= self.budget.slots_for(longest):
+            if (length := len(reply.row.prompt) + reply.row.max_new_tokens + state) > longest:
+                longest, most = length, self.budget.slots_for(length)
+            if count >= most:
                 break
             count += 1
         free = max(count - len(self.live), 0)
@@ -138,6 +140,7 @@ class _Batch:
                 if (
                     replies[0].length - slack <= reply.length <= replies[-1].length
                     and (len(replies) + 1) * (reply.length - start) <= self.budget.tokens
+                    and len(replies) < self.budget.joining(replies[0].length)
                     and np.array_equal(reply.tokens()[:start], replies[0].tokens()[:start])
                 ):
                     replies.append(reply)
@@ -148,13 +151,12 @@ class _Batch:
     def _step(self) -> torch.Tensor:
         ids = np.array([[reply.next_to_feed()] for reply in self.live])
         positions = np.array([[reply.fed] for reply in self.live])
-        padded = self.slots is not None and self.slots.padded
-        mask = np.arange(positions.max(), -1, -1) <= positions if padded else None
-        logits, self.cache = self.runner.feed(ids, _LAST, positions, mask, cache=self.cache)
-        if self.slots is not None:
-            self.slots.stepped()
+        mask = None if self.slots is None else self.slots.mask()
+        logits, self.cache = self.runner.step(ids, positions, mask, self.cache)
         for reply in self.live:
-            reply.fed += 1
+            reply.fed += not reply.done
+        if self.slots is not None:
+            self.slots.set_lengths([reply.fed for reply in self.live])
         return logits[:, 0]
 
     def _dismiss(self) -> None:
@@ -165,7 +167,9 @@ class _Batch:
             or self.way == "plain"
             or self.runner.traits.regime(reply.length) != self.regime
         }
-        if not leaving:
+        # Finished rows idle until there are several, so that the batch keeps its shape.
+        idle = len(self.live) // 8 if self.slots is not None and self.budget.bucket > 1 else 0
+        if not leaving or (len(leaving) < idle and all(self.live[at].done for at in leaving)):
             return
         if self.slots is None:
             self.live, self.cache = [], None

@@ -2,12 +2,18 @@
 
 import contextlib
 import gc
+import logging
+import sys
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import psutil
 import torch
 
+from audit.backends.engine.footprint import Footprint
 from audit.backends.engine.traits import Traits
 
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -22,6 +28,11 @@ _OUT_OF_MEMORY = (
     "invalid buffer size",  # MPS, for one tensor that is larger than it allows.
 )
 _FEWEST_TOKENS = 16
+_PAUSES = (0, 0, 0, 0.5, 1, 2, 4)  # Seconds before each new try, for another program to let go.
+# The rest is for prompts on their way into the batch, and for gaps between torch's blocks.
+_CACHE_SHARE = 0.8
+_Result = TypeVar("_Result")
+_log = logging.getLogger(__name__)
 
 
 def out_of_memory(error: BaseException) -> bool:
@@ -39,6 +50,21 @@ def release() -> None:
         torch.get_device_module().empty_cache()
 
 
+def patiently(work: Callable[[], _Result]) -> _Result:
+    """For work that cannot be made smaller: tries again while memory runs out, and then raises."""
+    for pause in _PAUSES:
+        try:
+            return work()
+        except Exception as error:
+            if not out_of_memory(error):
+                raise
+        _log.debug("Out of memory. Trying again.")
+        release()
+        if torch.accelerator.is_available():
+            time.sleep(pause)
+    return work()
+
+
 @dataclass(frozen=True)
 class Budget:
     """The limits on one pass. A pass always takes at least one row, or one token of a tree."""
@@ -52,6 +78,9 @@ class Budget:
     block: int  # Queries in one attention call of the packed path.
     worth: int  # Tokens that a shared prefix must save to earn a pass of its own.
     slack: int  # Prompt tokens that may be left over for single steps, to batch unequal prompts.
+    stem: int = 0  # Tokens that a prefix must save to be fed in a batch of prefixes. 0: none is.
+    bucket: int = 1  # Attention's lengths are rounded up to a multiple of this.
+    rooms: tuple[tuple[int, Footprint], ...] = ()  # Each device's bytes for caches, if measured.
 
     def halved(self) -> "Budget":
         return replace(
@@ -61,36 +90,63 @@ class Budget:
             rows=max(self.rows // 2, 1),
             held=max(self.held // 2, 1),
             slots=max(self.slots // 2, 1),
+            rooms=tuple((room // 2, footprint) for room, footprint in self.rooms),
         )
 
     @property
     def smallest(self) -> bool:
         return self.rows == self.slots == 1 and self.tokens <= _FEWEST_TOKENS
 
+    def holds(self, length: int) -> int:
+        """How many rows of `length` tokens can have a cache at once."""
+        rooms = (room // footprint.of(length) for room, footprint in self.rooms)
+        return min([self.held // length, *rooms])
+
     def slots_for(self, length: int) -> int:
         useful = max(16, self.slot_tokens // length)
-        return max(1, min(self.slots, self.held // length, useful))
+        return max(1, min(self.slots, self.holds(length), useful))
+
+    def joining(self, length: int) -> int:
+        """How many rows may be read at once beside a full batch. Their caches are held twice."""
+        return self.holds(length) // 8 if self.rooms else sys.maxsize
 
 
 # Where larger stops paying. `reads` is counted in logits here, and in positions once sized.
 _ON_CPU = Budget(512, 2**24, 512, 2**18, 64, 2**14, block=128, worth=48, slack=4)
-_ON_ACCELERATOR = Budget(8192, 2**28, 8192, 2**20, 256, 2**20, block=1024, worth=1024, slack=32)
+_ON_ACCELERATOR = Budget(
+    8192, 2**29, 8192, 2**20, 512, 2**20, block=1024, worth=1024, slack=32, stem=48, bucket=64
+)
 
 
-def budget_for(traits: Traits, max_rows: int | None) -> Budget:
-    cap = _ON_CPU if traits.device.type == "cpu" else _ON_ACCELERATOR
-    # A power of two, so that a little more or less free memory leaves the batches as they were.
-    free = _power_of_two(min(free_bytes(device) for device in traits.devices))
-    tokens = min(cap.tokens, _power_of_two(free // 8 // traits.working_bytes))
+def budget_for(
+    traits: Traits, max_rows: int | None, footprints: Mapping[torch.device, Footprint] | None = None
+) -> Budget:
+    """Without `footprints`, each device is taken to hold the cache of every layer."""
+    on_cpu = traits.device.type == "cpu"
+    cap = _ON_CPU if on_cpu else _ON_ACCELERATOR
+    visiting = 0 if on_cpu else traits.visiting_bytes
+    # Rounded, so that a little more or less free memory leaves the batches as they were.
+    frees = {
+        device: _rounded(free_bytes(device) - visiting, digits=1 if on_cpu else 3)
+        for device in (*traits.devices, *(footprints or ()))
+    }
+    free = min(frees.values())
+    tokens = max(min(cap.tokens, _rounded(free // 8 // traits.working_bytes)), _FEWEST_TOKENS)
     # A logit is held as returned, in fp32, and once more by the softmax.
-    logits = min(cap.reads, free // 8 // 12)
+    reads = _rounded(min(cap.reads, free // 8 // 12) // traits.vocabulary)
+    working = max(tokens * traits.working_bytes, reads * traits.vocabulary * 12)
+    rooms = tuple(
+        (int(max(frees[device] - working, 0) * _CACHE_SHARE), footprint)
+        for device, footprint in (footprints or {}).items()
+    )
     return replace(
         cap,
-        tokens=max(tokens, _FEWEST_TOKENS),
-        reads=_power_of_two(logits // traits.vocabulary),
+        tokens=tokens,
+        reads=reads,
         rows=max_rows or cap.rows,
-        held=min(cap.held, _power_of_two(free // 2 // traits.cache_bytes)),
+        held=cap.held if rooms else min(cap.held, _rounded(free // 2 // traits.cache_bytes)),
         slots=max_rows or cap.slots,
+        rooms=rooms,
     )
 
 
@@ -126,5 +182,7 @@ def _cgroup_room() -> list[int]:
     return rooms
 
 
-def _power_of_two(number: int) -> int:
-    return 1 << (max(number, 1).bit_length() - 1)
+def _rounded(number: int, digits: int = 1) -> int:
+    """Down to its leading binary digits, and at least 1."""
+    dropped = max(max(number, 1).bit_length() - digits, 0)
+    return max(number, 1) >> dropped << dropped

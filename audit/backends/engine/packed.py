@@ -4,7 +4,6 @@ A pass takes a run of nodes as one row. For its duration the model's attention i
 one that shows each node its ancestors, and keeps the keys and values that later passes need.
 """
 
-import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -14,9 +13,11 @@ import numpy as np
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface
 
+from audit.backends.engine.attention import folded_sdpa, swapped_attention
 from audit.backends.engine.memory import Budget
 from audit.backends.engine.rows import Scored
 from audit.backends.engine.runner import Runner
+from audit.backends.engine.traits import Traits
 from audit.backends.engine.tree import Reading, Tree
 
 _NAME = "audit_tree"
@@ -35,17 +36,20 @@ def read_packed(runner: Runner, rows: Sequence[Scored], budget: Budget) -> Itera
         end = _end_of_pass(tree, start, budget)
         reads = slice(*np.searchsorted(tree.read_nodes, [start, end]))
         columns, places = np.unique(tree.read_nodes[reads] - start, return_inverse=True)
-        eager = runner.traits.config._attn_implementation == "eager"
-        this = _Pass(tree, ancestors, range(start, end), held, budget.block, eager)
-        with _tree_attention(runner.traits.config, this):
-            logits, _ = runner.feed(
-                tree.tokens[None, start:end],
-                columns if len(columns) else np.array([end - start - 1]),
-                tree.positions[None, start:end],
-                # Without a mask, transformers takes each drop in position for a new document.
-                np.ones((1, end - start), bool),
-                use_cache=False,
-            )
+        this = _Pass(tree, ancestors, range(start, end), held, budget, runner.traits)
+        token = _current.set(this)
+        try:
+            with swapped_attention(runner.traits.config, _NAME):
+                logits, _ = runner.feed(
+                    tree.tokens[None, start:end],
+                    columns if len(columns) else np.array([end - start - 1]),
+                    tree.positions[None, start:end],
+                    # Without a mask, transformers takes each drop in position for a new document.
+                    np.ones((1, end - start), bool),
+                    use_cache=False,
+                )
+        finally:
+            _current.reset(token)
         if not this.calls:
             raise NotImplementedError("The model does not use transformers' attention interface.")
         ancestors, start = this.nodes[this.kept], end
@@ -63,9 +67,17 @@ def _end_of_pass(tree: Tree, start: int, budget: Budget) -> int:
 
 class _Pass:
     def __init__(
-        self, tree: Tree, ancestors: np.ndarray, fed: range, held: _Held, block: int, eager: bool
+        self,
+        tree: Tree,
+        ancestors: np.ndarray,
+        fed: range,
+        held: _Held,
+        budget: Budget,
+        traits: Traits,
     ) -> None:
-        self.tree, self.fed, self.held, self.block, self.eager = tree, fed, held, block, eager
+        self.tree, self.fed, self.held, self.block = tree, fed, held, budget.block
+        self.eager, self.home = traits.config._attn_implementation == "eager", traits.device
+        self.bucket = min(4 * budget.bucket, self.block) if budget.bucket > 1 else 1
         self.nodes = np.concatenate([ancestors, np.arange(fed.start, fed.stop)])
         self.kept = np.flatnonzero(tree.ends[self.nodes] > fed.stop)
         self.calls = 0
@@ -87,8 +99,8 @@ class _Pass:
         if self.eager or any(options.get(name) is not None for name in _NEED_EAGER):
             kernel = inspect.unwrap(type(module).forward).__globals__["eager_attention_forward"]
         else:
-            kernel = _folded_sdpa if query.is_cpu else AttentionInterface()["sdpa"]
-        folds = query.shape[1] // key.shape[1] if kernel is _folded_sdpa else 1
+            kernel = folded_sdpa if query.is_cpu else AttentionInterface()["sdpa"]
+        folds = query.shape[1] // key.shape[1] if kernel is folded_sdpa else 1
 
         kind = (rule, query.device, query.dtype, folds)
         if kind not in self._layouts:
@@ -97,10 +109,13 @@ class _Pass:
         kept, blocks = self._layouts[kind]
         self.held[self.calls] = key.index_select(2, kept), value.index_select(2, kept)
         self.calls += 1
-        outputs = [
-            kernel(module, queries, key[:, :, seen], value[:, :, seen], mask, **options)[0]
-            for queries, (seen, mask) in zip(query.split(self.block, 2), blocks, strict=True)
-        ]
+        outputs = []
+        for queries, (seen, mask) in zip(query.split(self.block, 2), blocks, strict=True):
+            count = queries.shape[2]
+            if spare := -count % self.bucket:
+                queries = torch.nn.functional.pad(queries, (0, 0, 0, spare))
+            output, _ = kernel(module, queries, key[:, :, seen], value[:, :, seen], mask, **options)
+            outputs.append(output[:, :count])
         return torch.cat(outputs, 1)
 
     def _blocks(
@@ -113,51 +128,28 @@ class _Pass:
         """For each block of queries: the keys that any of them sees, and its additive mask."""
         ends = self.tree.ends[self.nodes]
         facts = np.stack([self.nodes, ends, self.tree.positions[self.nodes]])
-        node, end, position = torch.as_tensor(facts, device=device)
+        # The rule may hold tensors, which the model has made where its inputs are.
+        node, end, position = torch.as_tensor(facts, device=self.home)
         zero = node.new_zeros(())
         for first in range(len(self.nodes) - len(self.fed), len(self.nodes), self.block):
             asking = slice(first, first + self.block)
             places = np.flatnonzero(ends[: asking.stop] > self.nodes[first])
-            unbroken = places[-1] - places[0] + 1 == len(places)
-            seen = (
-                slice(places[0], places[-1] + 1)
-                if unbroken
-                else torch.as_tensor(places, device=device)
-            )
+            seen = _index(places, self.home)
             visible = (node[seen] <= node[asking, None]) & (node[asking, None] < end[seen])
             # The model's own rule, at true positions, supplies sliding windows and chunks.
             visible &= rule(zero, zero, position[asking, None], position[None, seen])
             mask = torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
-            yield seen, mask.repeat(1, 1, folds, 1)
+            # No query sees a spare key, and a spare query's output is thrown away.
+            queries, keys = (-size % self.bucket for size in mask.shape)
+            mask = torch.nn.functional.pad(mask, (0, keys), value=-torch.inf)
+            mask = torch.nn.functional.pad(mask, (0, 0, 0, queries)).to(device)
+            yield _index(np.pad(places, (0, keys), "edge"), device), mask.repeat(1, 1, folds, 1)
 
 
-def _folded_sdpa(
-    module: Any,
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    mask: torch.Tensor,
-    scaling: float | None = None,
-    **_: Any,
-) -> tuple[torch.Tensor, None]:
-    """Stacks the query heads that share a key head, so that keys and values are not repeated."""
-    _batch, heads, length, width = query.shape
-    output = torch.nn.functional.scaled_dot_product_attention(
-        query.reshape(1, key.shape[1], -1, width), key, value, attn_mask=mask, scale=scaling
-    )
-    return output.reshape(1, heads, length, -1).transpose(1, 2), None
-
-
-@contextlib.contextmanager
-def _tree_attention(config: Any, this: _Pass) -> Iterator[None]:
-    before = config._attn_implementation_internal
-    token = _current.set(this)
-    try:
-        config._attn_implementation_internal = _NAME
-        yield
-    finally:
-        config._attn_implementation_internal = before
-        _current.reset(token)
+def _index(places: np.ndarray, device: torch.device) -> torch.Tensor | slice:
+    if (np.diff(places) == 1).all():
+        return slice(places[0], places[-1] + 1)
+    return torch.as_tensor(places, device=device)
 
 
 def _attend(

@@ -3,7 +3,9 @@
 In bf16, rounding moves logits as much as a small mistake would. In fp32 the two are far apart.
 """
 
-from collections.abc import Callable
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -14,13 +16,47 @@ HALF = (torch.bfloat16, torch.float16)
 _WEIGHTS_AT_ONCE = 2**24
 
 
-class Widened(TorchFunctionMode):
+@contextlib.contextmanager
+def widened(model: torch.nn.Module) -> Iterator[None]:
     """Runs in fp32: embeddings come out in it, and whatever meets it is raised to it."""
+    mode = _Widened()
+    # An offloaded weight that was fetched in fp32 would stay so.
+    hooks = {vars(module).get("_hf_hook") for module in model.modules()} - {None}
+    with contextlib.ExitStack() as stack:
+        for hook in hooks:
+            stack.enter_context(_wrapped(hook, "pre_forward", mode.as_is))
+        with mode:
+            yield
+
+
+@contextlib.contextmanager
+def _wrapped(owner: Any, method: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+    own = vars(owner).get(method)
+    vars(owner)[method] = functools.partial(wrapper, getattr(owner, method))
+    try:
+        yield
+    finally:
+        del vars(owner)[method]
+        if own is not None:
+            vars(owner)[method] = own
+
+
+class _Widened(TorchFunctionMode):
+    _paused = False
+
+    def as_is(self, func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        before, self._paused = self._paused, True
+        try:
+            return func(*args, **kwargs)
+        finally:
+            self._paused = before
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if self._paused:
+            return func(*args, **kwargs)
         if func is functional.embedding:
             return func(*args, **kwargs).float()
         if func is functional.linear and len(args) == 3 and args[2] is None:

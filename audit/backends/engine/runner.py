@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from audit.backends.engine.attention import FOLDING, swapped_attention, without_cudnn
 from audit.backends.engine.traits import Traits
 
 
@@ -31,6 +32,15 @@ class Runner:
         positions = np.tile(np.arange(start, start + ids.shape[1]), (len(ids), 1))
         return self.feed(ids, columns, positions, None, cache=cache)
 
+    def step(
+        self, ids: np.ndarray, positions: np.ndarray, mask: np.ndarray | None, cache: Any
+    ) -> tuple[torch.Tensor, Any]:
+        """Logits and the cache, after one more token for each row."""
+        with contextlib.ExitStack() as stack:
+            if self.traits.folds and mask is not None:
+                stack.enter_context(swapped_attention(self.traits.config, FOLDING))
+            return self.feed(ids, np.array([0]), positions, mask, cache=cache)
+
     def feed(
         self,
         ids: np.ndarray,
@@ -53,12 +63,14 @@ class Runner:
         return logits, getattr(output, name) if use_cache else None
 
     def _call(self, ids: np.ndarray, columns: np.ndarray, length: int, **inputs: Any) -> Any:
-        tokens, wanted = self.tensor(ids), self.tensor(columns)
+        tokens = self.tensor(ids)
+        # A tensor would be sent to the first device, and could not index states on the last.
+        wanted = columns.tolist() if len(self.traits.devices) > 1 else self.tensor(columns)
         if "logits_to_keep" in self.traits.arguments:
             # Given a count, Gemma 4 skips work by cutting its mask, which a packed pass lacks.
             as_count = inputs["use_cache"] and columns[0] == ids.shape[1] - len(columns)
             inputs["logits_to_keep"] = len(columns) if as_count else wanted
-        with self._evaluating():
+        with self._evaluating(), without_cudnn():
             try:
                 output = self.model(input_ids=tokens, return_dict=True, **inputs)
             finally:
@@ -68,7 +80,7 @@ class Runner:
         self.tokens += ids.size
         logits = output.logits
         if logits.shape[1] != len(columns):
-            logits = logits[:, wanted.to(logits.device)]
+            logits = logits[:, columns.tolist()]
         return logits, output
 
     @contextlib.contextmanager

@@ -8,15 +8,18 @@ import xxhash
 from audit.backends.engine.decoding import Reply
 from audit.backends.engine.rows import NonFiniteLogits
 
+_ROWS_AT_ONCE = 64  # Sorting takes many times the memory of the logits.
+
 
 def choose(logits: torch.Tensor, replies: Sequence[Reply]) -> list[int]:
     highest, tokens = logits.max(-1)
-    sampled: dict[tuple[float, int, float], list[int]] = {}
+    sampled: dict[tuple[float, int, float, int], list[int]] = {}
     for line, reply in enumerate(replies):
         row = reply.row
         if row.temperature > 0:
-            sampled.setdefault((row.temperature, row.top_k, row.top_p), []).append(line)
-    for (temperature, top_k, top_p), lines in sampled.items():
+            lot = (row.temperature, row.top_k, row.top_p, line // _ROWS_AT_ONCE)
+            sampled.setdefault(lot, []).append(line)
+    for (temperature, top_k, top_p, _), lines in sampled.items():
         scores = (logits[lines].float() - highest[lines, None].float()) / temperature
         noise = torch.stack([_uniform(replies[line], scores[0]) for line in lines])
         # The Gumbel-max draw. Rounding moves it far less often than a draw from a running sum.

@@ -5,10 +5,11 @@ Rows end at the same column, as in a left-padded batch, so the model builds its 
 
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import DynamicCache
 
-_SPARE_COLUMNS = 64
+SPARE_COLUMNS = 64
 _KNOWN_LAYERS = {
     "DynamicLayer",
     "DynamicSlidingWindowLayer",
@@ -39,24 +40,31 @@ class _Columns:
         moved = min(needed, self.end)
         for which, old in enumerate(self.buffers):
             # Zeros, because a masked NaN would still spread through the sum.
-            new = old.new_zeros(slots, old.shape[1], needed + _SPARE_COLUMNS, old.shape[3])
+            new = old.new_zeros(slots, old.shape[1], needed + SPARE_COLUMNS, old.shape[3])
             new[:rows, :, needed - moved : needed] = old[:rows, :, self.end - moved : self.end]
             self.buffers[which] = new
         self.end = needed
 
 
 class Slots(DynamicCache):
-    def __init__(self) -> None:
+    def __init__(self, bucket: int) -> None:
+        """A step attends to a multiple of `bucket` columns."""
         super().__init__()
+        self._bucket = bucket
         self._columns: dict[int, _Columns] = {}
         self._lengths: list[int] = []
         self._width = 0
         self._slots = 0
 
-    @property
-    def padded(self) -> bool:
-        """Whether some row's keys start late, and so need a mask."""
-        return bool(self._columns) and min(self._lengths) < self._width
+    def mask(self) -> np.ndarray | None:
+        """For a step: which columns hold a row's own keys. None if all do."""
+        if not self._columns or min(self._lengths) == self._width:
+            return None
+        return np.arange(self._width, -1, -1) <= np.array(self._lengths)[:, None]
+
+    def set_lengths(self, lengths: list[int]) -> None:
+        longest = max(lengths, default=0)
+        self._lengths, self._width = lengths, longest + -(longest + 1) % self._bucket
 
     def admit(self, cache: Any, rows: int, length: int, slots: int) -> None:
         """Takes over the model's own cache of `rows` rows of `length` tokens."""
@@ -66,8 +74,8 @@ class Slots(DynamicCache):
         present = len(self._lengths)
         if not present:
             self.layers, self._columns = cache.layers, {}
-        self._lengths += [length] * rows
-        self._width, self._slots = max(self._lengths), slots
+        self.set_lengths(self._lengths + [length] * rows)
+        self._slots = slots
         for index, (own, layer) in enumerate(zip(self.layers, cache.layers, strict=True)):
             if getattr(layer, "keys", None) is not None:
                 if not present:
@@ -79,7 +87,8 @@ class Slots(DynamicCache):
                     buffer[present : present + rows, :, place] = part
                 layer.keys = layer.values = None
             if present:
-                for (states, key), (more, _) in zip(_states(own), _states(layer), strict=True):
+                pairs = zip(recurrent_states(own), recurrent_states(layer), strict=True)
+                for (states, key), (more, _) in pairs:
                     states[key] = torch.cat([states[key], more[key]])
 
     def drop(self, leaving: set[int]) -> list[int]:
@@ -87,31 +96,26 @@ class Slots(DynamicCache):
         count = len(self._lengths) - len(leaving)
         movers = (row for row in range(count, len(self._lengths)) if row not in leaving)
         order = [next(movers) if row in leaving else row for row in range(count)]
-        self._lengths = [self._lengths[row] for row in order]
-        self._width = max(self._lengths, default=0)
+        self.set_lengths([self._lengths[row] for row in order])
         if not order:
             self.layers, self._columns = [], {}
         gaps = sorted(row for row in leaving if row < count)
         indices: dict[torch.device, list[torch.Tensor]] = {}
 
-        def on(device: torch.device) -> list[torch.Tensor]:
-            if device not in indices:
-                lists = (order, gaps, [order[row] for row in gaps])
+        def fill_gaps(tensor: torch.Tensor) -> torch.Tensor:
+            if (device := tensor.device) not in indices:
+                lists = (gaps, [order[row] for row in gaps])
                 indices[device] = [torch.tensor(i, dtype=torch.long, device=device) for i in lists]
-            return indices[device]
+            targets, sources = indices[device]
+            return tensor.index_copy_(0, targets, tensor.index_select(0, sources))
 
         for columns in self._columns.values():
             for buffer in columns.buffers:
-                _, targets, sources = on(buffer.device)
-                buffer.index_copy_(0, targets, buffer.index_select(0, sources))
+                fill_gaps(buffer)
         for layer in self.layers:
-            for states, key in _states(layer):
-                states[key] = states[key].index_select(0, on(states[key].device)[0])
+            for states, key in recurrent_states(layer):
+                states[key] = fill_gaps(states[key])[:count].contiguous()
         return order
-
-    def stepped(self) -> None:
-        self._lengths = [length + 1 for length in self._lengths]
-        self._width += 1
 
     # The rest is what the model calls, in a step of one token a row.
 
@@ -133,7 +137,7 @@ class Slots(DynamicCache):
         return visible + query_length, self._width - visible
 
 
-def _states(layer: Any) -> list[tuple[dict[int, torch.Tensor], int]]:
+def recurrent_states(layer: Any) -> list[tuple[dict[int, torch.Tensor], int]]:
     """Where a layer keeps its recurrent states, each with one line per row."""
     tables = (getattr(layer, name, {}) for name in ("conv_states", "recurrent_states"))
     return [(table, key) for table in tables for key in table if table[key] is not None]

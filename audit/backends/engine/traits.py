@@ -26,7 +26,8 @@ class Traits:
         embedding = inner.get_input_embeddings().weight
         placed = {weight.device for weight in model.parameters()}
         meta = torch.device("meta")
-        self.offloaded = meta in placed
+        offloaded = (weight.nbytes for weight in model.parameters() if weight.is_meta)
+        self.visiting_bytes = max(offloaded, default=0)  # An offloaded weight, while it is used.
         self.quantized = getattr(inner, "hf_quantizer", None) is not None
         hooks = (getattr(part, "_hf_hook", None) for part in model.modules())
         targets: set[Any] = {getattr(hook, "execution_device", None) for hook in hooks} - {None}
@@ -37,13 +38,15 @@ class Traits:
         self.vocabulary, width = embedding.shape
 
         kinds = set(getattr(self.config, "layer_types", None) or ())
-        self.recurrent = getattr(inner, "_is_stateful", False) or bool(kinds - _ATTENTION_LAYERS)
-        self.packable = (
+        stateful = getattr(inner, "_is_stateful", False)
+        # A hybrid's class also serves models that have attention in every layer.
+        self.recurrent = bool(kinds - _ATTENTION_LAYERS) if kinds else stateful
+        self.standard_attention = (
             getattr(inner, "_supports_attention_backend", False)
-            and not self.recurrent
             # Llama 4 scales queries by their place in the input, whatever their position.
             and not settings.get("attn_temperature_tuning")
         )
+        self.packable = self.standard_attention and not self.recurrent
         self.horizons = sorted(
             value
             for name, value in settings.items()
@@ -53,8 +56,14 @@ class Traits:
         self.rope_switch, self.rope_dynamic = self._rope_switch()
 
         heads = self._size("num_attention_heads", 1)
-        key_width = self._size("num_key_value_heads", heads) * self._size(
-            "head_dim", width // heads
+        key_heads = self._size("num_key_value_heads", heads)
+        key_width = key_heads * self._size("head_dim", width // heads)
+        self.query_groups = max(heads // key_heads, 1)
+        self.folds = (
+            self.device.type == "cuda"
+            and self.standard_attention
+            and self.query_groups > 1
+            and self.config._attn_implementation == "sdpa"
         )
         layers = self._size("num_hidden_layers", 1)
         self.cache_bytes = 2 * layers * key_width * self.dtype.itemsize
