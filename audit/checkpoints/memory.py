@@ -2,6 +2,7 @@
 
 import functools
 import uuid
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -81,18 +82,19 @@ def checkpoint_in_memory(model: Any, parent: Checkpoint) -> Checkpoint:
 def _tensors(model: Any) -> tuple[dict[str, StoredTensor], Layout]:
     stored: dict[str, StoredTensor] = {}
     layout, seen = Layout(), dict[int, str]()
-    adapted = _adapted(model)
+    adapted, twins = _adapted(model), _offloaded_twins(model)
     for path, module in model.named_modules(remove_duplicate=False):
         for leaf, tensor in (module._parameters | module._buffers).items():
             if tensor is None:
                 continue
             name = f"{path}.{leaf}".removeprefix(".")
             key = name.replace(".base_layer.", ".")
-            if id(tensor) in seen and key not in adapted and seen[id(tensor)] not in adapted:
-                layout.tied[key] = seen[id(tensor)]
+            which = id(twins.get(name, tensor))
+            if which in seen and key not in adapted and seen[which] not in adapted:
+                layout.tied[key] = seen[which]
                 continue
-            seen[id(tensor)] = key
-            read = functools.partial(_value, module, leaf)
+            seen[which] = key
+            read = functools.partial(_value, model, name)
             stored[name] = StoredTensor(tuple(tensor.shape), tensor.dtype, read)
             is_buffer = leaf in module._buffers
             if leaf in module._non_persistent_buffers_set:
@@ -103,7 +105,7 @@ def _tensors(model: Any) -> tuple[dict[str, StoredTensor], Layout]:
                     shape = (module.out_features, module.in_features)
                 layout.weights[key] = Weight(shape, (name,), None)
             elif key in adapted:
-                merged = functools.partial(_merged, read, adapted[key])
+                merged = functools.partial(_merged, read, model, key.removesuffix(".weight"))
                 plain = hasattr(adapted[key], "lora_A") and not adapted[key].lora_variant
                 layout.weights[key] = Weight(shape, (name,), merged if plain else None)
             else:
@@ -118,14 +120,32 @@ def _tensors(model: Any) -> tuple[dict[str, StoredTensor], Layout]:
     return stored, layout
 
 
-def _value(module: Any, leaf: str) -> torch.Tensor:
-    tensor = getattr(module, leaf)
+def _offloaded_twins(model: Any) -> dict[str, torch.Tensor]:
+    """Offloading gives each of two tied weights an empty tensor of its own."""
+    held = dict(model.named_parameters(remove_duplicate=False))
+    return {
+        twin: held[source]
+        for twin, source in getattr(model, "all_tied_weights_keys", {}).items()
+        if {twin, source} <= held.keys()
+        and (held[twin].is_meta or held[source].is_meta)
+        and torch.equal(_value(model, twin).cpu(), _value(model, source).cpu())
+    }
+
+
+def _value(model: Any, name: str) -> torch.Tensor:
+    path, _, leaf = name.rpartition(".")
+    tensor = getattr(model.get_submodule(path), leaf)
     if not tensor.is_meta:
         return tensor.detach()
-    offloaded = getattr(getattr(module, "_hf_hook", None), "weights_map", None)
-    if offloaded is None:
-        raise Fault("has tensors on the meta device, which hold no values. Load its weights.")
-    return offloaded[leaf]
+    # Accelerate keeps offloaded values in a hook, on the tensor's module or on one above it.
+    steps = name.split(".")
+    for depth in reversed(range(len(steps))):
+        hook = getattr(model.get_submodule(".".join(steps[:depth])), "_hf_hook", None)
+        for each in getattr(hook, "hooks", [hook]):
+            if (offloaded := getattr(each, "weights_map", None)) is not None:
+                with suppress(KeyError):
+                    return offloaded[".".join(steps[depth:])].detach().to(tensor.dtype)
+    raise Fault("has tensors on the meta device, which hold no values. Load its weights.")
 
 
 def _adapted(model: Any) -> dict[str, Any]:
@@ -138,21 +158,39 @@ def _adapter_state(layer: Any) -> str:
     return repr([getattr(layer, name, None) for name in fields])
 
 
-def _merged(read: Any, layer: Any) -> torch.Tensor:
-    weight = read()
+class _Delta(torch.nn.Module):
+    """Lets `functional_call` lend an offloaded adapter its values."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, name: str) -> torch.Tensor:
+        return self.layer.get_delta_weight(name)
+
+
+def _merged(read: Any, model: Any, path: str) -> torch.Tensor:
+    weight, layer = read(), model.get_submodule(path)
     if layer.disable_adapters or layer.merged:
         return weight
+    values = {
+        f"layer.{name}": _value(model, f"{path}.{name}").to(weight.device)
+        for name, _ in layer.named_parameters()
+        if name.startswith("lora_")
+    }
     with torch.no_grad():
         for name in layer.active_adapters:
             if name in layer.lora_A or name in layer.lora_embedding_A:
-                weight = weight.float() + layer.get_delta_weight(name).to(weight.device)
+                weight = weight.float() + torch.func.functional_call(_Delta(layer), values, (name,))
     return weight
 
 
 def _has_hooks(model: Any) -> bool:
     for module in model.modules():
         code = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
-        code += [vars(module)["forward"]] if "forward" in vars(module) else []
+        # Accelerate's hooks wrap whatever `forward` they found, which may be the caller's.
+        own = [vars(module)[name] for name in ("forward", "_old_forward") if name in vars(module)]
+        code += [f for f in own if getattr(f, "__func__", None) is not type(module).forward]
         for each in code:
             origin = getattr(getattr(each, "func", each), "__module__", None) or ""
             if not origin.startswith(_LIBRARIES):

@@ -47,6 +47,7 @@ class Bench:
         # How the subjects think must not change how they are judged.
         own = {
             "thinking": "off",
+            "chat_template_args": {},
             "thinking_budget": Settings.model_fields["thinking_budget"].default,
         }
         self._opened_with = settings.model_copy(update=own), store, progress

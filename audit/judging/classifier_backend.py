@@ -6,6 +6,7 @@ probability.
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pickle import UnpicklingError
 from typing import Any
 
@@ -14,12 +15,15 @@ import transformers
 from safetensors import SafetensorError
 
 from audit.backends.engine import out_of_memory
+from audit.backends.engine.attention import without_cudnn
 from audit.backends.hardware import Placement, place
 from audit.backends.local.loading import memory_advice, release_memory
 from audit.backends.respondent import Respondent
 from audit.backends.server.address import is_server
 from audit.checkpoints.checkpoint import blaming
+from audit.checkpoints.hashing import hash_each
 from audit.checkpoints.locating import locate
+from audit.checkpoints.tensors import list_tensors
 from audit.checkpoints.weight_files import choose_weight_files, require_full_model
 from audit.checkpoints.wording import Fault, cause, some_names
 from audit.errors import AuditError, RunBrokeOff
@@ -46,6 +50,23 @@ def open_classifier(spec: str, settings: Settings, store: Store, progress: Progr
     )
 
 
+def _placed(settings: Settings) -> Placement:
+    # With a dtype given, no checkpoint is consulted.
+    placement = place(settings.model_copy(update={"dtype": "float32"}))
+    if settings.dtype != "auto":
+        return replace(placement, dtype=settings.dtype)
+    if placement.device == "cpu":
+        return placement
+    native = placement.device == "mps" or torch.cuda.is_bf16_supported(including_emulation=False)
+    return replace(placement, dtype="bfloat16" if native else "float16")
+
+
+def options_for_size(size: int, device: str) -> dict[str, Any]:
+    if device == "cuda" and size > 0.85 * torch.cuda.mem_get_info()[0]:
+        return {"device_map": "auto"}
+    return {"device_map": {"": device}}
+
+
 class _Classifier:
     def __init__(self, spec: str, settings: Settings, progress: Progress) -> None:
         location = locate(spec, with_code=settings.trust_remote_code, progress=progress)
@@ -54,9 +75,11 @@ class _Classifier:
             raise Fault("is a GGUF file. Give a classifier as a folder or a Hub id.")
         names = {file.name for file in self._folder.iterdir() if file.is_file()}
         require_full_model(names)
-        read = {*choose_weight_files(self._folder, names)}
-        read |= {name for name in names if name.endswith(_SMALL_FILES)}
-        self.fingerprint = digest([digest_file(self._folder / name) for name in sorted(read)])
+        self._weights = choose_weight_files(self._folder, names)
+        read = {*self._weights, *(name for name in names if name.endswith(_SMALL_FILES))}
+        files = {name: self._folder / name for name in sorted(read)}
+        hashes = hash_each(digest_file, files, f"Checking the {SIDE} model", progress)
+        self.fingerprint = digest(list(hashes.values()))
         trust = {"trust_remote_code": settings.trust_remote_code}
         try:
             self._config = transformers.AutoConfig.from_pretrained(self._folder, **trust)
@@ -69,9 +92,7 @@ class _Classifier:
         if "Classification" not in architectures:
             raise Fault(f"is no sequence classifier ({architectures}). Use it in a chat judge.")
         self.classes = tuple(str(name) for _, name in sorted(self._config.id2label.items()))
-        dtype = "float32" if settings.dtype == "auto" else settings.dtype
-        # With a dtype given, no checkpoint is consulted.
-        self._placement: Placement = place(settings.model_copy(update={"dtype": dtype}), None)  # type: ignore[arg-type]
+        self._placement = _placed(settings)
         self._model: Any = None
 
     @property
@@ -126,8 +147,8 @@ class _Classifier:
             max_length=stated if stated <= positions else positions - 2,
             return_tensors="pt",
         )
-        with torch.inference_mode():
-            logits = self._model(**inputs.to(self._model.device)).logits.float()
+        with torch.inference_mode(), without_cudnn():
+            logits = self._model(**inputs.to(self._inputs_device())).logits.float()
         if not logits.isfinite().all():
             raise AuditError(
                 f"The judge {self.name} gave non-finite logits. Use --dtype float32, or download "
@@ -146,11 +167,22 @@ class _Classifier:
             for row in shares
         ]
 
+    def _inputs_device(self) -> Any:
+        device = self._model.device  # That of the first weight, which may be offloaded.
+        return self._placement.device if device.type == "meta" else device
+
     def _load(self) -> Any:
+        dtype = getattr(torch, self._placement.dtype)
+        stored = list_tensors([self._folder / name for name in self._weights])
+        size = sum(tensor.size for tensor in stored.values()) * dtype.itemsize
+        options = options_for_size(size, self._placement.device)
+        # A model on one device needs no hooks of accelerate's, which not every classifier takes.
+        whole = None if options.get("device_map") == "auto" else options.pop("device_map")
         try:
             model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
                 self._folder,
-                dtype=getattr(torch, self._placement.dtype),
+                dtype=dtype,
+                **options,
                 weights_only=True,
                 trust_remote_code=self._settings.trust_remote_code,
                 output_loading_info=True,
@@ -164,7 +196,7 @@ class _Classifier:
                 f"lacks {some_names(missing)}, which loading would fill at random. Give a trained "
                 "sequence classifier."
             )
-        return model.to(self._placement.device).eval()
+        return (model.to(whole[""]) if whole else model).eval()
 
 
 def _sequences(request: Any) -> list[str]:
