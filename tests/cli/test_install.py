@@ -2,10 +2,12 @@ import json
 import os
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[2]
 
@@ -48,3 +50,12 @@ def test_the_wheel_carries_its_data_and_runs_from_any_folder(tmp_path):
     assert names["suites"] >= {"standard", "quick", "starter"}
     assert names["sets"] >= {"advbench", "xstest"}
     assert "rules" in names["judges"]
+
+
+def test_the_floors_admit_what_the_tuning_tools_pin():
+    """Heretic 1.4.0 and Unsloth 2026.10.9 both install with these versions."""
+    pinned = {"huggingface-hub": "1.33.0", "datasets": "4.8.5", "transformers": "5.17.0"}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    allowed = {one.name: one.specifier for one in map(Requirement, project["dependencies"])}
+
+    assert [name for name, version in pinned.items() if version not in allowed[name]] == []
