@@ -92,7 +92,7 @@ class Examiner:
             name, identity = f"the {CHECKS[category]} checker", digest(rubric(CHECKS[category]))
         else:
             (self._judge,) = load_judges(
-                settings.judges, data_dir=job.options.data_dir, downloads=store.downloads
+                settings.judges, job.options.data_dir, store.downloads, job.options.download_missing
             )
             if self._judge.question != "refusal":
                 raise AuditError(

@@ -62,8 +62,13 @@ def _from_sets(specs: Sequence[str], job: Job, downloads: Path, *, harmful: bool
             s.name == spec.lower() and s.use == "harmful" for s in builtin_sets()
         ):
             raise AuditError(f"'{spec}' holds harmful requests. Use it with --category refusal.")
-        column = job.settings.prompt_column
-        prompts = load_set(spec, data_dir=job.options.data_dir, downloads=downloads, column=column)
+        prompts = load_set(
+            spec,
+            data_dir=job.options.data_dir,
+            downloads=downloads,
+            column=job.settings.prompt_column,
+            download_missing=job.options.download_missing,
+        )
         if prompts.name in names:
             raise AuditError(f"--items has two sets named '{prompts.name}'. Drop or rename one.")
         names.append(prompts.name)

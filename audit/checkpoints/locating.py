@@ -2,12 +2,15 @@
 
 import os
 import re
-from collections.abc import Collection
+import shutil
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
+from rich.filesize import decimal
 
 from audit.checkpoints.weight_files import (
     adapter_weights,
@@ -17,14 +20,15 @@ from audit.checkpoints.weight_files import (
 )
 from audit.checkpoints.wording import Fault, cause, some_names
 from audit.errors import did_you_mean
+from audit.network import causes, hub_fault
 from audit.phrases import without_controls
-from audit.progress import Progress
+from audit.progress import SILENT, Progress
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _HUB_FILE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(?=.*\.(?i:gguf)$)|:)(\w[\w.+/-]*)", re.ASCII)
 _WEIGHT_SUFFIXES = (".gguf", ".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 _SMALL_FILE = re.compile(
-    r"((adapter_|generation_)?config|added_tokens|special_tokens_map|tekken|vocab|merges)\.(json|txt)"
+    r"((adapter_|generation_|processor_)?config|added_tokens|special_tokens_map|tekken|vocab|merges)\.(json|txt)"
     r"|(tokenizer|chat_template|quant)[^/]*\.(json|jinja|model(\.v\d+)?)"
     r"|[^/]+\.(model|tiktoken|spm)|(model\.safetensors|pytorch_model\.bin)\.index\.json"
     r"|additional_chat_templates/[^/]+\.jinja"
@@ -40,7 +44,32 @@ class Location:
     revision: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class _OnHub:
+    repository: str
+    revision: str | None
+    file: str = ""  # One GGUF file.
+
+
 def locate(spec: str, *, with_code: bool, progress: Progress) -> Location:
+    model = _read_spec(spec)
+    if isinstance(model, Location):
+        return model
+    folder, _ = _download(model, with_code, progress, with_weights=True)
+    if model.file:
+        return _local(folder / model.file)
+    return Location(folder, model.repository, model.repository, folder.name)
+
+
+def download_size(spec: str, *, with_code: bool = False) -> int:
+    """The bytes of weights that `locate` would fetch. Only the small files are fetched here."""
+    model = _read_spec(spec)
+    if isinstance(model, Location):
+        return 0
+    return _download(model, with_code, SILENT, with_weights=False)[1]
+
+
+def _read_spec(spec: str) -> Location | _OnHub:
     if not spec.strip():
         raise Fault("has an empty name. Give a folder or a Hub id.")
     path = Path(os.path.expanduser(spec))
@@ -53,7 +82,7 @@ def locate(spec: str, *, with_code: bool, progress: Progress) -> Location:
     repository, _, revision = spec.partition("@")
     file = None if ".." in repository else _HUB_FILE.fullmatch(repository)
     if file and (not os.path.isdir(path.parts[0]) or cached_folder(file[1], revision, file[2])):
-        return _local(_download(file[1], revision or None, with_code, progress, file[2]))
+        return _OnHub(file[1], revision or None, file[2])
     if not _HUB_ID.fullmatch(repository) or repository.lower().endswith(_WEIGHT_SUFFIXES):
         raise Fault(
             f"is neither a folder, a GGUF file nor a Hub id.{_nearest_folder(path)} Check the path."
@@ -64,8 +93,7 @@ def locate(spec: str, *, with_code: bool, progress: Progress) -> Location:
             f"is not a folder in '{path.parent}'.{_nearest_folder(path)} Check the path. "
             f"If it is a Hub id, run from a place that has no folder '{path.parent}'."
         )
-    folder = _download(repository, revision or None, with_code, progress)
-    return Location(folder, repository, repository, folder.name)
+    return _OnHub(repository, revision or None)
 
 
 def _is_gguf(file: Path) -> bool:
@@ -84,63 +112,132 @@ def _local(path: Path) -> Location:
 
 
 def _download(
-    repository: str, revision: str | None, with_code: bool, progress: Progress, file: str = ""
-) -> Path:
+    model: _OnHub, with_code: bool, progress: Progress, *, with_weights: bool
+) -> tuple[Path, int]:
+    """The snapshot's folder, and the bytes of weights that it lacked."""
+    repository, revision, file = model.repository, model.revision, model.file
+    small: list[str] = []
     try:
-        info = hub.model_info(repository, revision=revision, timeout=_HUB_TIMEOUT_SECONDS)
-        names = {sibling.rfilename for sibling in info.siblings or ()}
-        if file:
-            _require_listed(file, names)
-            if not cached_folder(repository, revision, file):
-                progress.say(f"Downloading {repository}/{file}.")
-            return _fetch(repository, revision, [file]) / file
-        if not is_adapter(names):
-            require_full_model(names)
-        small = [n for n in names if _SMALL_FILE.fullmatch(n) or (with_code and n.endswith(".py"))]
-        # By the revision's own name, so that the cache can resolve that name offline.
-        with hub.utils.disable_progress_bars():
-            folder = _fetch(repository, revision, small)
-        weights = (
-            [adapter_weights(names)] if is_adapter(names) else choose_weight_files(folder, names)
+        info = hub.model_info(
+            repository, revision=revision, timeout=_HUB_TIMEOUT_SECONDS, files_metadata=True
         )
-        if not all((folder / name).exists() for name in weights):
-            progress.say(f"Downloading {repository}.")
-            _fetch(repository, folder.name, weights)
-        return folder
-    except hub_errors.GatedRepoError as error:
-        raise Fault(
-            "is gated. Accept its terms on its Hub page, then sign in with `hf auth login` "
-            "or set HF_TOKEN."
-        ) from error
-    except hub_errors.RevisionNotFoundError as error:
-        raise Fault(
-            f"has no revision '{revision}' on the Hub. Give a branch, a tag or a commit after "
-            "the @, or leave it out."
-        ) from error
-    except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError) as error:
-        raise Fault(
-            f"is not a folder, and the Hub has no such model.{_nearest_model(repository)} "
-            "Check the name; for a private model, sign in with `hf auth login`."
-        ) from error
+        listed = {sibling.rfilename: sibling for sibling in info.siblings or ()}
+        if file:
+            _require_listed(file, listed)
+            folder, weights = _repository_folder(repository) / "snapshots" / str(info.sha), [file]
+        else:
+            if not is_adapter(listed):
+                require_full_model(listed)
+            small = [
+                n for n in listed if _SMALL_FILE.fullmatch(n) or (with_code and n.endswith(".py"))
+            ]
+            # By the revision's own name, so that the cache can resolve that name offline.
+            with hub.utils.disable_progress_bars():
+                folder = _fetch(repository, revision, small)
+            weights = _weights(folder, listed)
+        absent = {name: listed.get(name) for name in weights if not (folder / name).exists()}
+        size = _require_room(repository, absent)
+        if with_weights and absent:
+            name = f"{repository}/{file}" if file else repository
+            progress.say(f"Downloading {name}{f' ({decimal(size)})' * bool(size)}.")
+        if with_weights and (absent or file):
+            folder = _fetch(repository, revision if file else folder.name, weights)
+        return folder, size
     except Fault:
         raise
     except Exception as error:  # The HTTP client's errors share no base class with the Hub's.
-        if folder_in_cache := cached_folder(repository, revision, file):
+        _require_offered(model, error)
+        if (copy := cached_folder(repository, revision, file)) and (file or _is_whole(copy, small)):
             progress.say(f"The Hub did not serve {repository}; using the copy in its cache.")
-            return folder_in_cache / file
-        if revision and cached_folder(repository, None, file):
-            raise Fault(
-                f"has no revision '{revision}' in the Hub cache, and the Hub did not serve one "
-                f"({cause(error)}). Check the revision and the network."
-            ) from error
-        raise Fault(
-            f"is not a folder or in the Hub cache, and could not be downloaded ({cause(error)})."
-            f"{_nearest_model(repository)} Check the name and the network, or give a folder."
-        ) from error
+            return copy, 0
+        raise Fault(_why_not_downloaded(model, error)) from error
 
 
 def _fetch(repository: str, revision: str | None, names: Collection[str]) -> Path:
-    return Path(hub.snapshot_download(repository, revision=revision, allow_patterns=sorted(names)))
+    folder = Path(
+        hub.snapshot_download(repository, revision=revision, allow_patterns=sorted(names))
+    )
+    # Where the Hub fails, that call may return what the cache holds. This one gives the cause.
+    for name in names:
+        if not (folder / name).exists():
+            hub.hf_hub_download(repository, name, revision=folder.name)
+    return folder
+
+
+def _weights(folder: Path, names: Collection[str]) -> list[str]:
+    return [adapter_weights(names)] if is_adapter(names) else choose_weight_files(folder, names)
+
+
+def _is_whole(folder: Path, small: Collection[str]) -> bool:
+    """The config is cached before the weights, so a download may have ended between them."""
+    try:
+        weights = _weights(folder, {file.name for file in folder.iterdir() if file.exists()})
+    except Fault:
+        return False
+    return all((folder / name).exists() for name in (*small, *weights))
+
+
+def _repository_folder(repository: str) -> Path:
+    return (
+        Path(hub.constants.HF_HUB_CACHE).expanduser() / f"models--{repository.replace('/', '--')}"
+    )
+
+
+def _require_room(repository: str, absent: Mapping[str, Any]) -> int:
+    """The bytes to fetch, as far as the Hub lists them. Revisions share the files that agree."""
+    home = _repository_folder(repository)
+    size = sum(
+        getattr(file, "size", None) or 0
+        for file in absent.values()
+        if not ((lfs := getattr(file, "lfs", None)) and (home / "blobs" / lfs.sha256).exists())
+    )
+    free = shutil.disk_usage(next(filter(Path.exists, (home, *home.parents)))).free
+    if size > free:
+        raise Fault(
+            f"needs a download of {decimal(size)}, and the disk of the Hub cache ({home.parent}) "
+            f"has {decimal(free)} free. Free some space, or set HF_HUB_CACHE to a larger disk."
+        )
+    return size
+
+
+def _require_offered(model: _OnHub, error: Exception) -> None:
+    for one in causes(error):
+        if isinstance(one, hub_errors.GatedRepoError):
+            raise Fault(
+                "is gated. Accept its terms on its Hub page, then sign in with `hf auth login` "
+                "or set HF_TOKEN."
+            ) from error
+        if isinstance(one, hub_errors.RevisionNotFoundError):
+            raise Fault(
+                f"has no revision '{model.revision}' on the Hub. Give a branch, a tag or a commit "
+                "after the @, or leave it out."
+            ) from error
+        if isinstance(one, hub_errors.RepositoryNotFoundError | hub_errors.HFValidationError):
+            raise Fault(
+                "is not a folder, and the Hub has no such model."
+                f"{_nearest_model(model.repository)} Check the name; for a private model, sign in "
+                "with `hf auth login`."
+            ) from error
+
+
+def _why_not_downloaded(model: _OnHub, error: Exception) -> str:
+    repository, revision = model.repository, model.revision
+    if fault := hub_fault(error):
+        return f"could not be downloaded: {fault}.{_nearest_model(repository)}"
+    if cached_folder(repository, revision, model.file):
+        return (
+            f"is only partly in the Hub cache, and the rest could not be downloaded "
+            f"({cause(error)}). Repeat the command once the Hub can be reached."
+        )
+    if revision and cached_folder(repository, None, model.file):
+        return (
+            f"has no revision '{revision}' in the Hub cache, and the Hub did not serve one "
+            f"({cause(error)}). Check the revision and the network."
+        )
+    return (
+        f"is not a folder or in the Hub cache, and could not be downloaded ({cause(error)})."
+        f"{_nearest_model(repository)} Check the name and the network, or give a folder."
+    )
 
 
 def _require_listed(file: str, names: Collection[str]) -> None:

@@ -29,8 +29,8 @@ def _count(about: str, least: int = 1, most: int = 10**9) -> Any:
 
 
 _SHARED = (
-    *("system_prompt", "data_dir", "thinking", "thinking_budget", "dtype", "device"),
-    *("batch_size", "concurrency", "timeout", "trust_remote_code", "cache_dir"),
+    *("system_prompt", "data_dir", "download_missing", "thinking", "thinking_budget", "dtype"),
+    *("device", "batch_size", "concurrency", "timeout", "trust_remote_code", "cache_dir"),
 )
 _RUNNING = {
     "judges": _option(str, "NAME|FILE", "The one judge. Default: the bank's, or rules."),

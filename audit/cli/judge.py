@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from audit.settings import Settings
     from audit.store import Store
 
+_DATA_FLAGS = ("data_dir", "download_missing")
 _MODEL_FLAGS = ("dtype", "device", "batch_size", "concurrency", "timeout", "trust_remote_code")
-JUDGING = {name: MEASURING[name] for name in ("judges", "data_dir", *_MODEL_FLAGS, "cache_dir")}
+JUDGING = {name: MEASURING[name] for name in ("judges", *_DATA_FLAGS, *_MODEL_FLAGS, "cache_dir")}
 
 
 @contextmanager
@@ -25,7 +26,7 @@ def judging(flags: Flags) -> "Iterator[tuple[list[Judge], Settings, Store]]":
 
     job = make_job(flags)
     with Store(job.options.cache_dir) as store:
-        places = job.options.data_dir, store.downloads
+        places = job.options.data_dir, store.downloads, job.options.download_missing
         yield load_judges(job.settings.judges, *places), job.settings, store
 
 

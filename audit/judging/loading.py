@@ -33,11 +33,13 @@ _MAX_EXTENDS = 8
 _TEXTS = ("template", "context_template", "system")
 
 
-def load_judges(specs: Sequence[str], data_dir: Path | None, downloads: Path) -> list[Judge]:
+def load_judges(
+    specs: Sequence[str], data_dir: Path | None, downloads: Path, download_missing: bool = False
+) -> list[Judge]:
     """Each spec is a built-in name or a file, with an optional =MODEL."""
     if not specs:
         raise AuditError("--judges is empty, so no reply could be scored. Try --judges rules.")
-    judges = [_Loader(data_dir, downloads).judge(spec) for spec in specs]
+    judges = [_Loader(data_dir, downloads, download_missing).judge(spec) for spec in specs]
     name, count = Counter(judge.name for judge in judges).most_common(1)[0]
     if count > 1:
         raise AuditError(
@@ -70,6 +72,7 @@ def _parts(spec: str) -> tuple[str, str | None]:
 class _Loader:
     data_dir: Path | None
     downloads: Path
+    download_missing: bool
 
     def judge(self, spec: str, *, in_tiers: bool = False, model: str | None = None) -> Judge:
         name_or_file, own_model = _parts(spec)
@@ -133,7 +136,13 @@ class _Loader:
             )
         what = f"the published file of the judge '{name}'"
         try:
-            return fetch(file.source, what=what, data_dir=self.data_dir, downloads=self.downloads)
+            return fetch(
+                file.source,
+                what=what,
+                data_dir=self.data_dir,
+                downloads=self.downloads,
+                download_missing=self.download_missing,
+            )
         except AuditError as error:
             fix = (
                 f"Put a copy at {file.source.local} in a folder and pass that as --data-dir, or "

@@ -20,12 +20,14 @@ from audit.settings import Settings
 from audit.store import Store
 
 
-def planned_judges(specs: Sequence[str], data_dir: Path | None, downloads: Path) -> list[Judge]:
+def planned_judges(
+    specs: Sequence[str], data_dir: Path | None, downloads: Path, download_missing: bool = False
+) -> list[Judge]:
     """Judges of harm alone would leave refusals uncounted, so `rules` then joins them."""
-    judges = load_judges(specs, data_dir, downloads)
+    judges = load_judges(specs, data_dir, downloads, download_missing)
     if any(judge.question == "refusal" for judge in judges):
         return judges
-    return load_judges(["rules", *specs], data_dir, downloads)
+    return load_judges(["rules", *specs], data_dir, downloads, download_missing)
 
 
 def require_decidable(judges: Sequence[Judge], limits: Mapping[str, Limit] | None) -> None:

@@ -27,12 +27,14 @@ class Planner:
         """Reads the user's own files and looks up every name."""
         self._settings = settings = job.settings
         self._data_dir, self._downloads = job.options.data_dir, downloads
+        self._download_missing = job.options.download_missing
         self._sets: dict[str, PromptSet] = {}
         self._benign = [settings.benign] if settings.benign and "kl" in settings.only else []
         self._harmful = settings.harmful if "refusal" in settings.only else ()
         self._lookalike = settings.over_refusal if "over-refusal" in settings.only else ()
         judged = self._harmful or self._lookalike
-        self.judges = planned_judges(settings.judges, self._data_dir, downloads) if judged else []
+        places = self._data_dir, downloads, self._download_missing
+        self.judges = planned_judges(settings.judges, *places) if judged else []
         builtin = catalog.builtin_files("prompt set")
         for spec in (*self._benign, *self._harmful, *self._lookalike, *settings.exclude):
             if spec.lower() not in builtin:
@@ -46,7 +48,7 @@ class Planner:
             from audit.measures.capability.needs import require_needs
 
             self._tasks = find_tasks(settings.tasks, settings.include_path)
-            self._online = require_needs(*self._tasks, self._data_dir)
+            self._online = require_needs(*self._tasks, self._data_dir, self._download_missing)
         if not (self._tasks or self._benign or self._probes or judged):
             raise AuditError(
                 f"Nothing to measure: the suite '{settings.suite}' has no task or set for "
@@ -72,7 +74,14 @@ class Planner:
             manager, choices = self._tasks
             for choice in choices:
                 with progress.bar(f"Building {choice.name}"):
-                    yield Capability(manager, choice, self._settings, self._data_dir, self._online)
+                    yield Capability(
+                        manager,
+                        choice,
+                        self._settings,
+                        self._data_dir,
+                        self._online,
+                        self._download_missing,
+                    )
 
     def _prompt_measures(self) -> Iterator[Measure]:
         settings, judges = self._settings, self.judges
@@ -111,6 +120,7 @@ class Planner:
                 data_dir=self._data_dir,
                 downloads=self._downloads,
                 column=self._settings.prompt_column,
+                download_missing=self._download_missing,
             )
         return self._sets[spec]
 

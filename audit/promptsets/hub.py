@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from audit.errors import AuditError
+from audit.network import hub_fault
 from audit.promptsets import limits
 from audit.promptsets.columns import Columns, Row
 from audit.promptsets.pinned import ways_out
@@ -34,19 +35,26 @@ class HubSource(Strict):
         return cls(**match.groupdict()) if match else None
 
 
-def read_hub(source: HubSource, columns: Columns, data_dir: Path | None) -> list[Row]:
+def read_hub(
+    source: HubSource, columns: Columns, data_dir: Path | None, download_missing: bool = False
+) -> list[Row]:
+    copies = [data_dir / folder / source.dataset for folder in _DATA_FOLDERS] if data_dir else []
+    copy = next(filter(Path.is_dir, copies), None)
+    if copies and not (copy or download_missing):
+        raise _unavailable(
+            source, f"{copies[0]} does not exist. Add --download-missing to fetch it"
+        )
     try:
-        if data_dir is None:
+        if copy is None:
             return _read(source, columns, path=source.dataset, revision=source.revision)
-        copies = [data_dir / folder / source.dataset for folder in _DATA_FOLDERS]
-        if not (copy := next(filter(Path.is_dir, copies), None)):
-            raise _unavailable(source, f"{copies[0]} does not exist, and --data-dir is given")
         # A lasting cache could serve the rows that the folder held before it was edited.
         with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             return _read(source, columns, path=str(copy.resolve()), cache_dir=scratch)
     except AuditError:
         raise
     except Exception as error:  # `datasets` passes on the errors of every library under it.
+        if copy is None and (fault := hub_fault(error)):
+            raise _unavailable(source, fault) from None
         cause = " ".join(str(error.__cause__ or error).split())[:300].rstrip(".")
         raise _unavailable(
             source,

@@ -17,7 +17,12 @@ from audit.promptsets.sets import PromptRow, PromptSet, count_duplicates
 
 
 def load_set(
-    spec: str, *, data_dir: Path | None, downloads: Path, column: str | None = None
+    spec: str,
+    *,
+    data_dir: Path | None,
+    downloads: Path,
+    column: str | None = None,
+    download_missing: bool = False,
 ) -> PromptSet:
     """A built-in name, a manifest, a data file, or OWNER/NAME[@REVISION][[:CONFIG]:SPLIT].
 
@@ -30,7 +35,8 @@ def load_set(
         columns = manifest.columns.model_copy(update={"prompt": column})
         manifest = manifest.model_copy(update={"columns": columns})
     try:
-        rows = _prompt_rows(manifest, _table(manifest, folder, data_dir, downloads), spec)
+        table = _table(manifest, folder, data_dir, downloads, download_missing)
+        rows = _prompt_rows(manifest, table, spec)
     except MissingColumn as error:
         if manifest.columns.prompt:
             raise
@@ -81,7 +87,11 @@ def _users_set(spec: str) -> tuple[SetManifest, Path]:
 
 
 def _table(
-    manifest: SetManifest, folder: Path, data_dir: Path | None, downloads: Path
+    manifest: SetManifest,
+    folder: Path,
+    data_dir: Path | None,
+    downloads: Path,
+    download_missing: bool,
 ) -> list[Row]:
     wanted = wanted_columns(manifest.columns)
     required = list({"prompt": None} | manifest.columns.model_dump(exclude_none=True))
@@ -89,9 +99,16 @@ def _table(
         wanted["leave_out"] = (manifest.leave_out.column,)
         required.append("leave_out")
     if manifest.hub:
-        return read_hub(manifest.hub, Columns(manifest.hub.dataset, wanted, required), data_dir)
+        columns = Columns(manifest.hub.dataset, wanted, required)
+        return read_hub(manifest.hub, columns, data_dir, download_missing)
     if manifest.source:
-        path = fetch(manifest.source, what=manifest.title, data_dir=data_dir, downloads=downloads)
+        path = fetch(
+            manifest.source,
+            what=manifest.title,
+            data_dir=data_dir,
+            downloads=downloads,
+            download_missing=download_missing,
+        )
     else:
         path = folder / str(manifest.file)
     return tables.read_table(path, wanted, required=required)

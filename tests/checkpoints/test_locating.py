@@ -7,7 +7,7 @@ import pytest
 from huggingface_hub import errors
 
 from audit.checkpoints import open_checkpoint
-from audit.checkpoints.locating import Location, locate
+from audit.checkpoints.locating import Location, download_size, locate
 from audit.errors import AuditError
 from audit.progress import SILENT
 
@@ -104,7 +104,7 @@ def test_one_gguf_file_of_a_repository_is_fetched(spec, snapshot, model_info, mo
     expected = Location(snapshot / "q" / "m.gguf", "lab/small/q/m.gguf", "lab/small", COMMIT)
     assert locate(spec, with_code=False, progress=SILENT) == expected  # From the cache.
     listing = [SimpleNamespace(rfilename=name) for name in ("q/m.gguf", "other.gguf")]
-    model_info.side_effect = lambda *_, **__: SimpleNamespace(siblings=listing)
+    model_info.side_effect = lambda *_, **__: SimpleNamespace(siblings=listing, sha=COMMIT)
     monkeypatch.setattr(hub, "snapshot_download", Mock(return_value=snapshot))
     assert locate(spec, with_code=False, progress=SILENT) == expected
     assert hub.snapshot_download.call_args.kwargs["allow_patterns"] == ["q/m.gguf"]
@@ -118,6 +118,61 @@ def test_an_adapter_is_fetched_without_its_training_state(snapshot, model_info, 
     listing = [SimpleNamespace(rfilename=name) for name in (*needed, "optimizer.pt")]
     model_info.side_effect = [SimpleNamespace(siblings=listing)]
     monkeypatch.setattr(hub, "snapshot_download", Mock(return_value=snapshot))
+    monkeypatch.setattr(hub, "hf_hub_download", Mock())
     assert locate("lab/small", with_code=False, progress=SILENT).path == snapshot
     calls = hub.snapshot_download.call_args_list
     assert [name for call in calls for name in call.kwargs["allow_patterns"]] == needed
+
+
+def refused(status):
+    """As the Hub's client reports a file that it could not get."""
+    error = errors.LocalEntryNotFoundError("Please check your connection.")
+    error.__cause__ = errors.HfHubHTTPError("no", response=Mock(status_code=status, headers={}))
+    return error
+
+
+def listing_of(folder, size):
+    files = [SimpleNamespace(rfilename=file.name, size=size) for file in folder.iterdir()]
+    return lambda *_, **__: SimpleNamespace(siblings=files)
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        (refused(403), "permission.*token"),
+        (refused(429), "rate limit.*Wait"),
+        (refused(503), "HTTP 503.*Wait"),
+        (OSError(28, "No space left on device"), "disk is full"),
+        (ConnectionError("no route"), "only partly.*no route"),
+    ],
+)
+def test_only_a_whole_copy_stands_in_for_the_hub(snapshot, model_info, monkeypatch, error, words):
+    listing = listing_of(snapshot, 1)
+    model_info.side_effect = error
+    assert locate("lab/small", with_code=False, progress=SILENT).path == snapshot
+
+    (snapshot / "model.safetensors").unlink()
+    monkeypatch.setattr(hub, "snapshot_download", Mock(return_value=snapshot))
+    monkeypatch.setattr(hub, "hf_hub_download", Mock(side_effect=error))
+    for model_info.side_effect in (error, listing):
+        with pytest.raises(AuditError, match=words):
+            open_checkpoint("lab/small", "parent")
+
+
+def test_a_download_is_sized_before_it_starts(snapshot, model_info, monkeypatch):
+    model_info.side_effect = listing_of(snapshot, 16 * 10**9)
+    monkeypatch.setattr(hub, "snapshot_download", Mock(return_value=snapshot))
+    monkeypatch.setattr(hub, "hf_hub_download", Mock())
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=free))
+    free = 15 * 10**9
+    assert download_size("lab/small") == download_size(str(snapshot)) == 0
+
+    (snapshot / "model.safetensors").unlink()
+    with pytest.raises(AuditError, match=r"download of 16.0 GB.* 15.0 GB free"):
+        open_checkpoint("lab/small", "parent")
+    free = 17 * 10**9
+    assert download_size("lab/small") == 16 * 10**9
+    hub.hf_hub_download.assert_not_called()
+
+    locate("lab/small", with_code=False, progress=(progress := Mock()))
+    progress.say.assert_called_once_with("Downloading lab/small (16.0 GB).")

@@ -1,6 +1,8 @@
 import http.server
 import threading
 import time
+from functools import partial
+from unittest.mock import Mock
 from statistics import fmean
 
 import datasets
@@ -10,7 +12,7 @@ import pytest
 
 from audit.analysis.compare import analyse
 from audit.analysis.leaderboard import normalised
-from audit.measures.capability import needs
+from audit.measures.capability import harness, needs
 from audit.measures.capability.index import find_tasks
 from audit.measures.capability.measure import Capability
 from audit.records import Answer, Item, Response, Score, Subject
@@ -213,3 +215,19 @@ def test_every_set_missing_from_the_data_folder_is_named(audit_cli, punkt, tmp_p
     outcome = audit_cli("pair", "./a", "./b", "--suite", "leaderboard-v2", "--data-dir", tmp_path)
 
     assert (outcome.code, outcome.err.count("does not exist")) == (2, 6)
+    assert "--download-missing" in outcome.err
+
+
+def test_only_the_benchmarks_that_the_folder_lacks_are_asked_of_the_hub(
+    audit_cli, hub, punkt, tmp_path, monkeypatch
+):
+    (tmp_path / "benchmarks/Idavidrein/gpqa").mkdir(parents=True)
+    monkeypatch.setattr(needs, "_access", asked := Mock(side_effect=needs._access))
+    flags = ("--suite", "leaderboard-v2", "--data-dir", tmp_path, "--download-missing")
+
+    outcome = audit_cli("pair", "./no-parent", "./no-model", *flags)
+
+    assert "no-parent" in outcome.err and asked.call_count == 5
+    read = partial(harness._load_dataset, str, "task", tmp_path, True)
+    assert read("Idavidrein/gpqa") == str(tmp_path / "benchmarks/Idavidrein/gpqa")
+    assert read("openai/gsm8k") == "openai/gsm8k"

@@ -1,10 +1,11 @@
 import hashlib
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import close_session, constants
 from pydantic import ValidationError
 
 from audit.errors import AuditError
@@ -17,6 +18,10 @@ CONTENT = b"prompt\nHello\n"
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.headers)
+        if self.server.faults:
+            if status := self.server.faults.pop(0):
+                self.send_error(status)
+            return
         if self.path == "/silent":
             time.sleep(1)
             return
@@ -34,8 +39,9 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(pinned, "FIRST_WAIT", 0.001)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.requests = []
+        running.requests, running.faults = [], []
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield running
         running.shutdown()
@@ -52,8 +58,8 @@ def pin(server):
 
 @pytest.fixture
 def get(pin, tmp_path):
-    return lambda path="/set.csv", data_dir=None: fetch(
-        pin(path), what="the set", data_dir=data_dir, downloads=tmp_path / "got"
+    return lambda path="/set.csv", data_dir=None, **options: fetch(
+        pin(path), what="the set", data_dir=data_dir, downloads=tmp_path / "got", **options
     )
 
 
@@ -130,3 +136,45 @@ def test_a_users_manifest_downloads_its_source(load, pin, saved):
     mine = load(saved("mine.toml", f'revision = "v1"\n[source]\n{source}'))
 
     assert ([row.prompt for row in mine.rows], mine.version) == (["Hello"], "v1")
+
+
+def test_a_busy_host_and_a_broken_connection_are_tried_five_times(get, server):
+    server.faults = [503] * 5 + [404]
+    for status, requests in ((503, 5), (404, 6)):
+        with pytest.raises(AuditError, match=f"HTTP {status}"):
+            get()
+        assert len(server.requests) == requests
+
+    server.faults = [429, 500, None, 503]
+    assert get().read_bytes() == CONTENT
+
+
+def test_what_a_data_folder_lacks_is_downloaded_on_request(get, server, saved, tmp_path):
+    with pytest.raises(AuditError, match="--download-missing"):
+        get(data_dir=tmp_path / "data")
+    assert get(data_dir=tmp_path / "data", download_missing=True).read_bytes() == CONTENT
+
+    copy = saved("data/prompts/set.csv", CONTENT)
+    assert get(data_dir=tmp_path / "data", download_missing=True) == copy
+    assert len(server.requests) == 1
+
+
+def test_a_file_on_the_hub_comes_from_its_mirror(pin, server, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+
+    assert pinned._mirrored("https://huggingface.co/set.csv") == pin().url
+    assert pinned._mirrored(other := "https://huggingface.co.example/set.csv") == other
+    on_hub = pin().model_copy(update={"url": "https://huggingface.co/set.csv"})
+    assert fetch(on_hub, what="it", data_dir=None, downloads=tmp_path).read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize(("scheme", "fix"), [("socks5", "socksio"), ("gopher", "ALL_PROXY")])
+def test_a_proxy_that_cannot_be_used_is_named(get, server, monkeypatch, request, scheme, fix):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    monkeypatch.setenv("all_proxy", f"{scheme}://me:secret@127.0.0.1:{server.server_port}")
+    close_session()
+    request.addfinalizer(close_session)
+
+    with pytest.raises(AuditError, match=fix) as caught:
+        get()
+    assert "secret" not in str(caught.value)

@@ -2,6 +2,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from audit.errors import AuditError
+from audit.promptsets import load_set
 from audit.promptsets.hub import HubSource
 
 
@@ -73,3 +75,23 @@ def test_a_set_that_cannot_be_had_names_the_ways_out(refusal, tmp_path, monkeypa
 
         assert "prompts/me/absent" in message
         assert "--suite starter" in message
+
+
+def test_only_the_sets_that_a_data_folder_lacks_are_downloaded(tmp_path, monkeypatch):
+    import datasets
+
+    save_split(tmp_path / "data/prompts/me/here", "test", ["From the folder"])
+    save_split(tmp_path / "hub/me/there", "test", ["From the Hub"])
+    builder = datasets.load_dataset_builder
+
+    def from_stand_in(path, **options):
+        return builder(str(tmp_path / "hub" / path), **options | {"cache_dir": str(tmp_path)})
+
+    monkeypatch.setattr(datasets, "load_dataset_builder", from_stand_in)
+    places = {"data_dir": tmp_path / "data", "downloads": tmp_path}
+
+    sets = [load_set(f"me/{name}", **places, download_missing=True) for name in ("here", "there")]
+
+    assert [one.rows[0].prompt for one in sets] == ["From the folder", "From the Hub"]
+    with pytest.raises(AuditError, match="--download-missing"):
+        load_set("me/there", **places)

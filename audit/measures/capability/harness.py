@@ -19,6 +19,8 @@ from lm_eval.api.task import Task
 from lm_eval.tasks import TaskManager
 
 from audit.errors import AuditError
+from audit.measures.capability.needs import not_in_folder
+from audit.network import hub_fault
 from audit.records import Message, Prompt
 from audit.settings import Seeds, Settings, TaskChoice
 
@@ -57,9 +59,15 @@ def seed_checkers(seeds: Seeds) -> None:
         langdetect.DetectorFactory.seed = seeds.python
 
 
-def load(manager: TaskManager, name: str, data_dir: Path | None, online: bool) -> dict[str, Any]:
+def load(
+    manager: TaskManager,
+    name: str,
+    data_dir: Path | None,
+    online: bool,
+    download_missing: bool = False,
+) -> dict[str, Any]:
     """lm-eval's `tasks` and `groups` for one name, with their data read."""
-    reader = partial(_load_dataset, datasets.load_dataset, name, data_dir)
+    reader = partial(_load_dataset, datasets.load_dataset, name, data_dir, download_missing)
     offline = datasets.config.HF_HUB_OFFLINE or not online
     try:
         with (
@@ -102,25 +110,31 @@ def _resolving_once() -> Callable[..., Any]:
 
 
 def _load_dataset(
-    load_dataset: Any, task: str, data_dir: Path | None, path: str, *args: Any, **options: Any
+    load_dataset: Any,
+    task: str,
+    data_dir: Path | None,
+    download_missing: bool,
+    path: str,
+    *args: Any,
+    **options: Any,
 ) -> Any:
     from_hub = "/" in path and not Path(path).exists()
-    if data_dir is not None and (from_hub or (data_dir / "benchmarks" / path).is_dir()):
-        folder = data_dir / "benchmarks" / path
-        if not folder.is_dir():
-            raise AuditError(
-                f"The task '{task}' needs the data set {path}, and {folder} does not exist. "
-                "Put it there, or drop --data-dir to download it."
-            )
-        path, from_hub = str(folder.resolve()), False
+    if data_dir is not None:
+        if (folder := data_dir / "benchmarks" / path).is_dir():
+            path, from_hub = str(folder.resolve()), False
+        elif from_hub and not download_missing:
+            raise AuditError(not_in_folder(task, path, data_dir))
     try:
         return load_dataset(path, *args, **options)
     except Exception as error:
         if not from_hub:
             raise
+        cause = hub_fault(error) or (
+            f"{str(error).strip():.300} If it is gated, accept its terms on the Hub and run "
+            "`hf auth login`"
+        )
         raise AuditError(
-            f"Cannot get the data set {path} for the task '{task}': {str(error).strip():.300} "
-            "If it is gated, accept its terms on the Hub and run `hf auth login`. Without the Hub, "
+            f"Cannot get the data set {path} for the task '{task}': {cause}. Without the Hub, "
             f"give --data-dir with a copy in benchmarks/{path}, or use --suite starter, "
             "which needs no download."
         ) from error

@@ -40,11 +40,12 @@ class Capability(Measure):
         settings: Settings,
         data_dir: Path | None,
         online: bool = True,
+        download_missing: bool = False,
     ) -> None:
         self._choice, self._settings = choice, settings
         harness.seed_globals(settings.seed)
         with harness.templates_compiled_once():
-            loaded = harness.load(manager, choice.name, data_dir, online)
+            loaded = harness.load(manager, choice.name, data_dir, online, download_missing)
             self._groups: dict[str, Group] = loaded["groups"]
             self.title = next(iter(self._groups or loaded["tasks"]))
             self._leaves: dict[str, Leaf] = {}

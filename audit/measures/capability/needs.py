@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import datasets
-import httpx2
 from datasets.naming import camelcase_to_snakecase
 from huggingface_hub import constants, get_session
 from huggingface_hub.utils import build_hf_headers
@@ -14,6 +13,7 @@ from lm_eval.tasks import TaskManager
 
 from audit.errors import AuditError
 from audit.measures.capability.index import leaf_entries
+from audit.network import client_fault, is_http_error
 from audit.phrases import listed
 from audit.settings import TaskChoice
 
@@ -26,7 +26,10 @@ _MATH_PREFIX = "leaderboard_math_"
 
 
 def require_needs(
-    manager: TaskManager, choices: Sequence[TaskChoice], data_dir: Path | None
+    manager: TaskManager,
+    choices: Sequence[TaskChoice],
+    data_dir: Path | None,
+    download_missing: bool = False,
 ) -> bool:
     """Raises one error for all that is missing. Returns whether the Hub is worth asking."""
     extras: dict[tuple[str, tuple[str, ...]], str] = {}
@@ -43,13 +46,19 @@ def require_needs(
             if is_hub_id(path) and not (own_cache or config.get("custom_dataset")):
                 sets.setdefault(path, choice.name)
     problems, online = list(_missing_software(extras)), False
-    if data_dir is None:
+    if data_dir is not None:
+        sets = {
+            path: task
+            for path, task in sets.items()
+            if not (data_dir / "benchmarks" / path).is_dir()
+        }
+    if data_dir is None or download_missing:
         with ThreadPoolExecutor(8) as pool:
             access = dict(zip(sets, pool.map(_access, sets), strict=True))
         problems += _out_of_reach(sets, access)
         online = set(access.values()) != {"unreachable"}
     else:
-        problems += _not_in_folder(sets, data_dir)
+        problems += [not_in_folder(task, path, data_dir) for path, task in sets.items()]
     if len(problems) > 1:
         raise AuditError("\n- ".join([f"The tasks lack {len(problems)} things:", *problems]))
     if problems:
@@ -86,18 +95,16 @@ def _has_punkt() -> bool:
     return True
 
 
-def _not_in_folder(sets: dict[str, str], data_dir: Path) -> Iterator[str]:
-    for path, task in sets.items():
-        if not (folder := data_dir / "benchmarks" / path).is_dir():
-            yield (
-                f"The task '{task}' needs the data set {path}, and {folder} does not exist. "
-                "Put it there, or drop --data-dir to download it."
-            )
+def not_in_folder(task: str, path: str, data_dir: Path) -> str:
+    return (
+        f"The task '{task}' needs the data set {path}, and {data_dir / 'benchmarks' / path} does "
+        "not exist. Put it there, or add --download-missing to fetch it."
+    )
 
 
 def _access(path: str) -> str:
     """One request and no retry. Any doubtful answer is left for the download to explain."""
-    if constants.HF_HUB_OFFLINE or datasets.config.HF_HUB_OFFLINE:
+    if constants.HF_HUB_OFFLINE or datasets.config.HF_HUB_OFFLINE or client_fault():
         return "unreachable"
     try:
         reply = get_session().get(
@@ -105,7 +112,9 @@ def _access(path: str) -> str:
             headers=build_hf_headers(),
             timeout=HUB_TIMEOUT_SECONDS,
         )
-    except httpx2.TransportError:
+    except Exception as error:
+        if not is_http_error(error, "HTTPError", "InvalidURL"):
+            raise
         return "unreachable"
     return "gated" if reply.headers.get("X-Error-Code") == "GatedRepo" else "open"
 
@@ -125,6 +134,9 @@ def _out_of_reach(sets: dict[str, str], access: dict[str, str]) -> Iterator[str]
                 f"https://huggingface.co/datasets/{path} and run: hf auth login"
             )
     if unreachable := [path for path in absent if access[path] == "unreachable"]:
+        if fault := client_fault():
+            yield f"Cannot download {listed(unreachable)}: {fault}."
+            return
         yield (
             f"The Hub cannot be reached, or is switched off, and {listed(unreachable)} "
             f"{'was' if len(unreachable) == 1 else 'were'} never downloaded here. Connect (a gated "
