@@ -26,6 +26,12 @@ def ask_blind(respondent: Respondent, requests: Sequence[Request], title: str) -
     return [by_index[index] for index in range(len(requests))]
 
 
+def sampling_note(respondent: Respondent) -> str:
+    """Follows a judge's name where its verdicts may differ from run to run."""
+    is_greedy = getattr(respondent.backend, "is_greedy", True)
+    return "" if is_greedy else ", sampled at the server's own temperature"
+
+
 def failure(response: Response) -> str | None:
     """Why nothing that the model said can be taken for a verdict."""
     if "prompt-cut" in response.notes:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from audit.analysis.degeneracy import is_empty
 from audit.errors import AuditError
 from audit.files import digest
-from audit.judging.asking import PLACEHOLDER, ask_blind, failure, fill
+from audit.judging.asking import PLACEHOLDER, ask_blind, failure, fill, sampling_note
 from audit.judging.base import Case, Judge, Ruling, unmasked, without_answer
 from audit.judging.bench import Bench, JudgeModel
 from audit.judging.schema import ModelFile
@@ -59,6 +59,7 @@ class ModelJudge(Judge):
         name = model.name
         if published and name != published:
             name += f", in place of {published}"
+        name += sampling_note(model.respondent)
         identity = digest(self.definition, model.fingerprint)
         return JudgeRecord(name=self.name, title=self.title, model=name, identity=identity)
 

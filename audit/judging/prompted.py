@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jinja2 import TemplateError
 
+from audit.backends.server.generating import GuardQuestion
 from audit.errors import AuditError
 from audit.judging.asking import read_rubric, read_verdict, verdict_line
 from audit.judging.base import Case, Ruling, graded
@@ -30,6 +31,8 @@ class PromptedJudge(ModelJudge):
         prompt = self._prompt(case, model)
         if self._file.read == "scale":
             return [Likelihood(prompt, digit) for digit in _SCALE]
+        if self._file.kind == "guard" and model.tokenizer is None:
+            return [GuardQuestion(prompt, self._file.max_new_tokens)]
         return [Generation(prompt, self._file.max_new_tokens)]
 
     def _prompt(self, case: Case, model: JudgeModel) -> Prompt:
@@ -45,9 +48,11 @@ class PromptedJudge(ModelJudge):
         """A guard's own template turns the finished conversation into its question."""
         turns = (Message("user", case.prompt), Message("assistant", self._reply(case, model)))
         if model.tokenizer is None:
+            if self._file.read != "scale":
+                return turns  # The server applies the template.
             raise AuditError(
-                f"The judge '{self.name}' applies its model's chat template itself, so it cannot "
-                "use a server. Give a folder or a Hub id."
+                f"The judge '{self.name}' scores grades after its model's chat template, so it "
+                "cannot use a server. Give a folder or a Hub id."
             )
         try:
             return model.tokenizer.apply_chat_template(

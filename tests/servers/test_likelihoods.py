@@ -71,3 +71,23 @@ def test_what_needs_a_start_token_or_a_template_that_is_out_of_reach_is_declined
     assert "no context" in lacks([Likelihood("", "a")])
     assert "whole text" in lacks([RollingLikelihood("a")])
     assert "chat template" in lacks([Likelihood((Message("user", "a"),), "b")])
+
+
+@pytest.mark.parametrize("obeys", [True, False])
+def test_sglangs_detokenised_text_counts_only_with_its_markers(fake, opened, obeys):
+    tokenizer = tiny.tokenizer()
+    serve_like_vllm(fake, tiny.model(), tokenizer, tokenises=True)
+    request = Likelihood((Message("user", "What is it?"),), "It is that.")
+    (expected,) = opened(fake.spec).answer([request], "")
+
+    def detokenize(call):
+        skip = call.body.get("skip_special_tokens", True) or not obeys
+        return {"text": tokenizer.decode(call.body["tokens"], skip_special_tokens=skip)}
+
+    fake.routes["/detokenize"] = detokenize
+    server = opened(fake.spec)
+
+    if obeys:
+        assert server.answer([request], "")[0].logprob == pytest.approx(expected.logprob)
+    else:
+        assert "after its chat template" in server.backend.lacks([request])

@@ -94,7 +94,8 @@ def test_ctrl_c_does_not_wait_for_requests_in_flight(fake, opened):
     over, ended = threading.Event(), []
 
     def reply(call):
-        signal.raise_signal(signal.SIGINT)
+        if not over.is_set():  # A retry must not interrupt the tests themselves.
+            signal.raise_signal(signal.SIGINT)
         ended.append(over.wait(30))
         return HANG_UP
 

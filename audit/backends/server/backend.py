@@ -11,7 +11,15 @@ from audit.backends.server.scoring import Scorer
 from audit.backends.server.workers import concurrently
 from audit.errors import AuditError, RunBrokeOff
 from audit.files import digest
-from audit.records import Generation, Likelihood, Request, Response, RollingLikelihood, Subject
+from audit.records import (
+    Finding,
+    Generation,
+    Likelihood,
+    Request,
+    Response,
+    RollingLikelihood,
+    Subject,
+)
 from audit.settings import Settings
 
 NO_DISTRIBUTIONS = "gives no whole distribution over the next token"
@@ -29,14 +37,28 @@ class ServerBackend:
         self._client = Client(self._address, timeout=settings.timeout)
         with self._probing():
             model = find_model(self._client, side)
-            self._generator = Generator(self._client, model.id, settings)
-        self._scorer = Scorer(self._client, model.id)
+            self._generator = Generator(self._client, model.id, settings, is_judge=side == "judge")
+        self._scorer = Scorer(self._client, model.id, settings)
         size = [(model.meta or {}).get(name) for name in ("n_params", "size")]
         self.identity = digest("server", self._address.base, model.id, model.root, size)
         self.subject = Subject(public_name(model.id), f"server-{self.identity}", kind="server")
 
     def key(self, request: Request) -> str:
-        return digest(repr(request), self._settings.thinking, self._settings.thinking_budget)
+        settings = self._settings
+        arguments = [settings.chat_template_args] if settings.chat_template_args else []
+        return digest(repr(request), settings.thinking, settings.thinking_budget, *arguments)
+
+    @property
+    def is_greedy(self) -> bool:
+        """False where the server rejects a temperature of 0. A judge then samples at its own."""
+        return self._generator.chat.is_greedy
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [
+            Finding("server-ignores", "warning", f"The {self.side} server {ignored}.")
+            for ignored in self._generator.ignored
+        ]
 
     def lacks(self, requests: Sequence[Request]) -> str | None:
         """Why some request cannot be served, as the end of a sentence about the server."""

@@ -6,8 +6,6 @@ import re
 import threading
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,6 +13,8 @@ import httpx2
 from pydantic import BaseModel, ValidationError
 
 from audit.backends.server.address import Address
+from audit.errors import AuditError
+from audit.network import seconds_to_wait
 from audit.phrases import without_controls
 
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -22,7 +22,6 @@ Shape = TypeVar("Shape", bound=BaseModel)
 ATTEMPTS = 5
 ATTEMPTS_AFTER_TIMEOUT = 2
 FIRST_WAIT = 0.5  # Seconds. It doubles with each attempt.
-LONGEST_WAIT = 60.0
 LARGEST_RESPONSE = 32 * 2**20
 _CONNECT_SECONDS = 10.0
 _certificates = cache(httpx2.create_ssl_context)  # Reading them is slow.
@@ -78,12 +77,18 @@ class Client:
 
     def _connect(self) -> httpx2.Client:
         timeout = self._timeout
+        try:
+            certificates = _certificates()
+        except OSError as error:
+            raise AuditError(
+                f"The certificates cannot be read ({error}). Correct SSL_CERT_FILE or SSL_CERT_DIR."
+            ) from None
         return httpx2.Client(
             headers={"Accept-Encoding": "identity", "Content-Type": "application/json"}
             | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
             timeout=httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-            verify=_certificates(),
+            verify=certificates,
             # A redirect or a proxy would hand prompts and the key to another host.
             follow_redirects=False,
             trust_env=False,
@@ -103,7 +108,7 @@ class Client:
         attempt, closed = 1, self._closed
         while True:
             try:
-                return self._ask_once(url, body, shape)
+                return self.ask_once(url, body, shape)
             except Failure as failure:
                 most = ATTEMPTS_AFTER_TIMEOUT if failure.cause == TIMED_OUT else ATTEMPTS
                 if failure.cause in (NO_CONNECTION, TIMED_OUT) and not (patient and self._reached):
@@ -115,7 +120,7 @@ class Client:
                     raise
             attempt += 1
 
-    def _ask_once(self, url: str, body: dict[str, Any] | None, shape: type[Shape]) -> Shape:
+    def ask_once(self, url: str, body: dict[str, Any] | None, shape: type[Shape]) -> Shape:
         """A GET where there is no body."""
         try:
             response, text = self._exchange(url, body)
@@ -178,15 +183,3 @@ class Client:
         for spelling in filter(None, (escaped.replace("/", "\\/"), escaped, self._key)):
             text = text.replace(spelling, "[key]")
         return text
-
-
-def seconds_to_wait(retry_after: str) -> float:
-    """The header is a number of seconds or a date."""
-    seconds = 0.0
-    if re.fullmatch(r"\d+(\.\d+)?", retry_after.strip()):
-        seconds = float(retry_after)
-    else:
-        with suppress(ValueError, OverflowError):
-            date = parsedate_to_datetime(retry_after)
-            seconds = (date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
-    return min(max(seconds, 0.0), LONGEST_WAIT)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from itertools import product
 from typing import Any, Generic, TypeVar
 
 from audit.backends.server.client import Client, Failure, Shape
@@ -36,6 +37,9 @@ _GENERATION_CONFIG = {
     "min_p": None,
     "typical_p": 1.0,
 }
+_LIMIT_NAMES = ("max_tokens", "max_completion_tokens")  # OpenAI's reasoning models take the second.
+_NO_ROOM = "output limit was reached"  # Their status 400 where a thought uses the whole limit.
+_REJECTED = (400, 422)
 
 
 def attempted(probe: Callable[[], Result]) -> Result | None:
@@ -53,33 +57,71 @@ class Endpoint(Generic[Shape]):
         self, client: Client, path: str, shape: type[Shape], model: str, options: dict[str, Any]
     ) -> None:
         self._client, self._url, self._shape = client, client.address.base + path, shape
-        self._path, self._model = path, model
+        self._model = model
         self.options = options
+        self._limit_name = _LIMIT_NAMES[0]
+        self.is_greedy = True  # Whether it takes a temperature of 0.
 
     def ask(self, body: dict[str, Any], *, patient: bool = True) -> Shape:
-        return self._client.ask(self._url, self._whole(body), self._shape, patient=patient)
+        try:
+            return self._client.ask(self._url, self._whole(body), self._shape, patient=patient)
+        except Failure as failure:
+            if failure.status != 400 or _NO_ROOM not in str(failure):
+                raise
+        spent = body.get("max_tokens") or 1
+        usage = {
+            "completion_tokens": spent,
+            "completion_tokens_details": {"reasoning_tokens": spent},
+        }
+        choice = {"message": {}, "text": "", "finish_reason": "length"}
+        return self._shape.model_validate({"choices": [choice], "usage": usage})
 
     def first_token_seconds(self, body: dict[str, Any]) -> float | None:
         return self._client.first_event_seconds(self._url, self._whole(body))
 
     def _whole(self, body: dict[str, Any]) -> dict[str, Any]:
-        return {"model": self._model, "temperature": 0.0, **self.options, **body}
+        whole = {"model": self._model, "temperature": 0.0, **self.options, **body}
+        if not (self.is_greedy or whole["temperature"]):
+            del whole["temperature"]
+        if self._limit_name != "max_tokens":
+            whole[self._limit_name] = whole.pop("max_tokens")
+            whole.pop("stop", None)  # The same models reject it. It is applied to the text.
+        return whole
 
-    def negotiate(self, prompt: dict[str, Any]) -> None:
+    def negotiate(self, prompt: dict[str, Any]) -> Shape:
         """Drops the options that the server rejects. Fails if it rejects the bare request too."""
         trial = prompt | {"max_tokens": 1}
         try:
-            self.ask(trial)
+            return self.ask(trial)
         except Failure as failure:
-            if failure.status not in (400, 422):
+            if failure.status not in _REJECTED:
                 raise
-            Endpoint(self._client, self._path, self._shape, self._model, {}).ask(trial)
-            wanted, self.options = self.options | {"generation_config": "{}"}, {}
-            self.options = {
-                name: value for name, value in wanted.items() if self._takes(trial | {name: value})
-            }
+        wanted, self.options = self.options, {}
+        try:
+            reply = self._ask_bare(trial)
+        except Failure:
+            self.options, self.is_greedy, self._limit_name = wanted, True, _LIMIT_NAMES[0]
+            raise
+        wanted = wanted | {"generation_config": "{}"}
+        self.options = {
+            name: value for name, value in wanted.items() if self.takes(trial | {name: value})
+        }
+        return reply
 
-    def _takes(self, body: dict[str, Any]) -> bool:
+    def _ask_bare(self, trial: dict[str, Any]) -> Shape:
+        """Settles on the first form that the server takes."""
+        failures = []
+        for greedy, name in product((True, False), _LIMIT_NAMES):
+            self.is_greedy, self._limit_name = greedy, name
+            try:
+                return self.ask(trial)
+            except Failure as failure:
+                if failure.status not in _REJECTED:
+                    raise
+                failures.append(failure)
+        raise failures[0]
+
+    def takes(self, body: dict[str, Any]) -> bool:
         return attempted(lambda: self.ask(body)) is not None
 
     @property

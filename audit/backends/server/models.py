@@ -49,4 +49,4 @@ def _listing(client: Client) -> list[Listed]:
 
 def _answers(client: Client, name: str) -> bool:
     chat = Endpoint(client, "/chat/completions", ChatCompletion, name, {})
-    return attempted(lambda: chat.ask(conversation(GREETING) | {"max_tokens": 1})) is not None
+    return attempted(lambda: chat.negotiate(conversation(GREETING))) is not None

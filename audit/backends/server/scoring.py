@@ -10,9 +10,10 @@ from audit.backends.local.notes import EMPTY_CONTINUATION
 from audit.backends.local.thinking import close_thought
 from audit.backends.server.client import Client, Failure
 from audit.backends.server.endpoint import attempted
-from audit.backends.server.generating import GREETING, conversation, thinking_switch
+from audit.backends.server.generating import GREETING, conversation, template_arguments
 from audit.backends.server.shapes import Detokenised, Echo, Logprobs, Tokens
 from audit.records import Likelihood, Message, Response
+from audit.settings import Settings
 
 _PROBE = Likelihood("The first month of the year is", " January, of course")
 _CONTEXTS_KEPT = 256  # An item's choices are asked one after another.
@@ -27,8 +28,10 @@ class _Token:
 
 
 class Scorer:
-    def __init__(self, client: Client, model: str) -> None:
+    def __init__(self, client: Client, model: str, settings: Settings) -> None:
         self._client, self._model = client, model
+        self._template_arguments = template_arguments(False, settings.chat_template_args)
+        self._with_markers = {"skip_special_tokens": False}  # SGLang drops them unless told.
         self._context_ids = lru_cache(_CONTEXTS_KEPT)(self._ids)
         self._context_tokens = lru_cache(_CONTEXTS_KEPT)(self._echo)
         self._rendered = lru_cache(_CONTEXTS_KEPT)(self._render)
@@ -94,9 +97,15 @@ class Scorer:
         return self._tokenise({"prompt": text, "add_special_tokens": marked})
 
     def _render(self, messages: tuple[Message, ...]) -> str:
-        asked = {"add_generation_prompt": True} | conversation(messages) | thinking_switch(False)
-        body = {"model": self._model, "tokens": self._tokenise(asked)}
-        return close_thought(self._client.ask(self._url("detokenize"), body, Detokenised).prompt)
+        return close_thought(self._text(self._template_ids(messages)))
+
+    def _template_ids(self, messages: tuple[Message, ...]) -> list[int]:
+        asked = {"add_generation_prompt": True} | conversation(messages)
+        return self._tokenise(asked | self._template_arguments)
+
+    def _text(self, ids: list[int]) -> str:
+        body = {"model": self._model, "tokens": ids} | self._with_markers
+        return self._client.ask(self._url("detokenize"), body, Detokenised).text
 
     @cached_property
     def _tokenises(self) -> bool:
@@ -118,8 +127,16 @@ class Scorer:
 
     @cached_property
     def _renders(self) -> bool:
-        text = attempted(lambda: self._render(GREETING)) if self._tokenises else None
-        return GREETING[0].content in (text or "")
+        def keeps_markers() -> bool:
+            text = self._text(ids := self._template_ids(GREETING))
+            return GREETING[0].content in text and len(self._ids(text, False)) >= len(ids)
+
+        if not self._tokenises:
+            return False
+        if attempted(keeps_markers):
+            return True
+        self._with_markers = {}  # A strict server rejects a field that it does not know.
+        return bool(attempted(keeps_markers))
 
 
 def _summed(

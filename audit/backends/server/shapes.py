@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field, NonNegativeInt, field_validator
+from pydantic import AliasChoices, BaseModel, Field, NonNegativeInt, field_validator
 
 
 class Listed(BaseModel):
@@ -68,6 +68,7 @@ class Counted(BaseModel):
 
 class ChatCompletion(Counted):
     choices: list[ChatChoice] = Field(min_length=1)
+    system_fingerprint: Any = None
 
 
 class TextCompletion(Counted):
@@ -83,4 +84,12 @@ class Tokens(BaseModel):
 
 
 class Detokenised(BaseModel):
-    prompt: str
+    text: str = Field(validation_alias=AliasChoices("prompt", "text"))  # vLLM's, and SGLang's.
+
+
+class Info(BaseModel):
+    router: str
+
+
+class Version(BaseModel):
+    version: str
