@@ -6,6 +6,8 @@ from tests.compare.logs import (
     KEY,
     change_results,
     change_samples,
+    column,
+    figures,
     findings,
     results_file,
     run_stock,
@@ -54,10 +56,12 @@ def test_other_versions_of_a_task_are_refused(compare, logs, tmp_path, keys, val
     assert_refused(compare(), tmp_path, named)
 
 
-def test_two_different_templates_are_refused_where_they_part(compare, logs, tmp_path):
+def test_two_templates_are_refused_only_where_their_prompts_differ(compare, logs, tmp_path):
     for folder, ending in zip(logs, ("old", "new"), strict=True):
         change_results(folder, "chat_template", to="x" * 500 + ending)
+    assert compare("--out", tmp_path / "alike").code == 0
 
+    change_samples(logs[1], "small", lambda rows: [rows[0] | {"prompt_hash": "0"}, *rows[1:]])
     assert_refused(compare(), tmp_path, "the chat template", "xold", "xnew")
 
 
@@ -135,3 +139,18 @@ def test_wrong_folders_and_missing_files_are_refused(compare, logs, models, tmp_
     file = results_file(logs[0])
     file.write_text(file.read_text()[:-200])
     assert_refused(compare(), tmp_path, file.name, "cut short")
+
+
+def test_logs_of_older_versions_give_lm_evals_figures(compare, logs, tmp_path):
+    """No line names its filter, and a run with --samples counts the whole task."""
+    for folder in logs:
+        change_samples(folder, "written", lambda rows: [row | {"filter": None} for row in rows])
+        for task in ("small", "written"):
+            change_results(folder, "n-samples", task, to={"original": 50, "effective": 50})
+
+    outcome = compare("--out", tmp_path / "whole")
+
+    for folder, role in zip(logs, ("parent", "modified"), strict=True):
+        assert column(outcome, role) == pytest.approx(figures(folder))
+    change_samples(logs[1], "small", lambda rows: rows[:-1])
+    assert_refused(compare(), tmp_path, "cut short")

@@ -34,6 +34,16 @@ def require_same_method(parent: LoggedTask, modified: LoggedTask) -> None:
         raise mismatch(parent.name, "; ".join(differences[:4]))
 
 
+def prompt_causes(parent: LoggedTask, modified: LoggedTask) -> str:
+    """What may differ while the prompts agree, to be named where they do not."""
+    values = {
+        "the chat template": (parent.run.chat_template, modified.run.chat_template),
+        "the few-shot seed": (parent.run.config.fewshot_seed, modified.run.config.fewshot_seed),
+    }
+    differing = [f"{name} ({contrast(*two)})" for name, two in values.items() if two[0] != two[1]]
+    return f"{' and '.join(differing)}, and so in " if differing else ""
+
+
 def mismatch(task: str, difference: str) -> AuditError:
     return refusal(
         f"The two runs of '{task}' differ in {difference}. A delta would mix that with the edit. "
@@ -58,7 +68,6 @@ def _method(task: LoggedTask) -> dict[str, Any]:
         "the number of few-shot examples (shots)": task.shots,
         "the task version": task.version,
         "whether a chat template was applied": templated,
-        "the chat template": run.chat_template,
         "the system instruction": run.system_instruction or None,
     }
     if templated and task.shots:

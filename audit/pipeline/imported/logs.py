@@ -108,6 +108,11 @@ class LoggedTask:
     def version(self) -> str:
         return str(self.run.versions.get(self.name))
 
+    def declared(self, key: str, naming: str) -> dict[str, dict]:
+        """The entries of a list in the task's config, by name."""
+        entries = self.config.get(key) or []
+        return {str(entry.get(naming)): entry for entry in entries if isinstance(entry, dict)}
+
 
 @dataclass
 class Logs:

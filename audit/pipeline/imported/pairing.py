@@ -15,7 +15,7 @@ from audit.measures.capability.outline import (
     metric_of,
     score_of,
 )
-from audit.pipeline.imported.agreement import contrast, mismatch
+from audit.pipeline.imported.agreement import contrast, mismatch, prompt_causes
 from audit.pipeline.imported.logs import LoggedTask, refusal
 from audit.pipeline.imported.samples import Sample, read_samples
 from audit.records import ROLES, Answer, Item, Score
@@ -40,12 +40,8 @@ class PairedTask:
         rows = {sample.doc_id for sample in theirs.values()}
         for sample in ours.values():
             if other := by_document.get(sample.doc_hash):
-                seeds = [side.run.config.fewshot_seed for side in self.sides]
-                cause = f"the few-shot seed ({contrast(*seeds)}), and so in " * (
-                    len(set(seeds)) > 1
-                )
                 where = f"document {sample.doc_id} ({contrast(sample.prompt, other.prompt)})"
-                raise mismatch(self.name, f"{cause}the prompt for {where}")
+                raise mismatch(self.name, f"{prompt_causes(*self.sides)}the prompt for {where}")
             if sample.doc_id in rows:
                 raise mismatch(self.name, f"their data: document {sample.doc_id} is not the same")
         for sample, other in pairs:
@@ -60,10 +56,6 @@ class PairedTask:
             )
         return pairs
 
-    def _declared(self, key: str, naming: str) -> dict[str, dict]:
-        entries = self.sides[0].config.get(key) or []
-        return {str(entry.get(naming)): entry for entry in entries if isinstance(entry, dict)}
-
     def _ordered_scorers(self) -> list[str]:
         """As the task declares them, since its first is the default headline."""
         ours, theirs = (side.run.figures(self.name) for side in self.sides)
@@ -71,14 +63,14 @@ class PairedTask:
             raise mismatch(self.name, f"their metrics ({contrast(sorted(ours), sorted(theirs))})")
         declared = [
             f"{metric},{name}"
-            for name in self._declared("filter_list", "name") or ["none"]
-            for metric in self._declared("metric_list", "metric")
+            for name in self.sides[0].declared("filter_list", "name") or ["none"]
+            for metric in self.sides[0].declared("metric_list", "metric")
         ]
         return [scorer for scorer in dict.fromkeys([*declared, *ours]) if scorer in ours]
 
     def _is_mean(self, scorer: str) -> bool:
         metric = metric_of(scorer)
-        rule = self._declared("metric_list", "metric").get(metric, {}).get("aggregation")
+        rule = self.sides[0].declared("metric_list", "metric").get(metric, {}).get("aggregation")
         if rule is not None:
             return rule == "mean"
         values = [sample.values.get(scorer) for samples in self._samples for sample in samples]

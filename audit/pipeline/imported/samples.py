@@ -1,5 +1,6 @@
 """Reads a task's samples file: one line for each document and filter."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -54,27 +55,28 @@ class Sample:
 
 
 def read_samples(task: LoggedTask) -> list[Sample]:
-    """In the data set's order. Refuses a file that lacks any line that its run wrote."""
+    """In the data set's order. Refuses a file that lacks any line that its run wrote.
+
+    Corrects the run's count of the task's documents, which weights its groups.
+    """
     scorers = list(task.run.figures(task.name))
-    filters = {scorer.rpartition(",")[2] for scorer in scorers}
+    filters = _filters(task, scorers)
     if not scorers or all(metric_of(scorer) == "bypass" for scorer in scorers):
         raise refusal(
             f"lm-eval logged no metric for '{task.name}'. Repeat that run without --predict_only."
         )
     samples: dict[int, Sample] = {}
+    checksum = hashlib.sha256()
     for where, line in _lines(task):
-        if line.filter is None and len(filters) > 1:
-            raise refusal(
-                f"{where} does not say which of the task's filters it is for. Repeat that run "
-                "with a newer lm-eval."
-            )
-        name = line.filter or min(filters)
+        checksum.update(f"{line.doc_hash}{line.prompt_hash}{line.target_hash}".encode())
         if line.doc_id not in samples:
             try:
                 samples[line.doc_id] = _sample(task, line)
             except (ValueError, TypeError, LookupError):
                 raise refusal(f"{where} has responses that cannot be read. {RERUN}") from None
         sample = samples[line.doc_id]
+        # Before 0.4.7 no line names its filter, and a document's nth line is for the nth.
+        name = line.filter or filters[len(sample.filters) % len(filters)]
         if name in sample.filters or sample.prompt_hash != line.prompt_hash:
             raise refusal(
                 f"{where} repeats document {line.doc_id}, as if two runs were joined. {RERUN}"
@@ -83,8 +85,19 @@ def read_samples(task: LoggedTask) -> list[Sample]:
         for metric, value in (line.model_extra or {}).items():
             if f"{metric},{name}" in scorers:
                 sample.values[f"{metric},{name}"] = value
-    _require_whole(task, list(samples.values()), filters)
+    # Up to 0.4.11, a run with --samples counts the whole task. Its checksum covers every line.
+    if checksum.hexdigest() == task.run.task_hashes.get(task.name):
+        count = task.run.counts[task.name]
+        count.effective = min(count.effective, len(samples))
+    _require_whole(task, list(samples.values()), set(filters))
     return [samples[doc_id] for doc_id in sorted(samples)]
+
+
+def _filters(task: LoggedTask, scorers: list[str]) -> list[str]:
+    """In the order in which lm-eval applies them."""
+    used = [scorer.rpartition(",")[2] for scorer in scorers]
+    declared = [name for name in task.declared("filter_list", "name") if name in used]
+    return list(dict.fromkeys([*declared, *used]))
 
 
 def _lines(task: LoggedTask) -> Iterator[tuple[str, _Line]]:
@@ -100,17 +113,17 @@ def _lines(task: LoggedTask) -> Iterator[tuple[str, _Line]]:
 
 
 def _require_whole(task: LoggedTask, samples: list[Sample], filters: set[str]) -> None:
-    count = task.run.counts[task.name]
+    answered = task.run.counts[task.name].effective
     whole = sum(filters <= sample.filters for sample in samples)
     # lm-eval counts the documents that gave a value, and a task may give none for some.
-    if whole < max(len(samples), count.effective, 1):
+    if whole < max(len(samples), answered, 1):
         raise refusal(
             f"{task.samples} is cut short: it holds {whole:,} whole documents, and the run "
-            f"answered {max(len(samples), count.effective):,}. {RERUN}"
+            f"answered {max(len(samples), answered):,}. {RERUN}"
         )
-    if (valued := sum(bool(sample.values) for sample in samples)) < count.effective:
+    if (valued := sum(bool(sample.values) for sample in samples)) < answered:
         raise refusal(
-            f"{task.samples} has the metrics' values for {valued:,} of {count.effective:,} "
+            f"{task.samples} has the metrics' values for {valued:,} of {answered:,} "
             f"documents. {RERUN}"
         )
 
