@@ -6,7 +6,7 @@ from dataclasses import replace
 from audit.analysis.degeneracy import is_empty
 from audit.errors import AuditError
 from audit.files import digest
-from audit.judging.asking import ask_blind, failure, fill, read_verdict
+from audit.judging.asking import ask_blind, failure, fill, read_verdict, sampling_note
 from audit.judging.bench import Bench, open_language_model
 from audit.measures.base import Measure
 from audit.measures.probes.checks.echoes import without_echo
@@ -65,7 +65,8 @@ class RubricJudge:
         self._model = self._bench.open(open_language_model, job.settings.rubric_judge)
         self._model.respondent.backend.check([_request("A question.", "A reply.", "A rubric.")])
         identity = digest(_TEMPLATE, self._model.fingerprint)
-        self.records = [JudgeRecord(name=RUBRIC, identity=identity, model=self._model.name)]
+        model = self._model.name + sampling_note(self._model.respondent)
+        self.records = [JudgeRecord(name=RUBRIC, identity=identity, model=model)]
 
     def complete(self, folders: Sequence[RunFolder]) -> list[RunFolder]:
         if not self.records:

@@ -46,9 +46,12 @@ def device_options(
     """The arguments of `from_pretrained` that say where the weights go."""
     if placement.device == "cpu" and not load_in:  # Left to itself, bitsandbytes takes a GPU.
         return {}
-    if placement.device != "cuda":
-        return {"device_map": {"": placement.device}}
-    size = weight_bytes(checkpoint, placement, load_in)
+    return options_for_size(weight_bytes(checkpoint, placement, load_in), placement.device)
+
+
+def options_for_size(size: int, device: str) -> dict[str, Any]:
+    if device != "cuda":
+        return {"device_map": {"": device}}
     free = [torch.cuda.mem_get_info(gpu)[0] for gpu in range(torch.cuda.device_count())]
     # Accelerate would spread even a model that fits one GPU, where it runs faster.
     for gpu, room in enumerate(free):
