@@ -1,7 +1,9 @@
 import pytest
 import torch
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from audit.backends.engine import Engine
+from tests import tiny
 from tests.engine import models
 from tests.engine.models import ARCHITECTURES, in_order
 
@@ -61,6 +63,26 @@ def test_half_precision_accepts_and_rejects_the_same_paths_as_fp32(name, dtype):
     assert (engine.paths["score"], engine.paths["generate"]) == ARCHITECTURES[name][2:]
     assert lines.dtype == models.plain_logits(model, [5], [6]).dtype
     assert {weight.dtype for weight in model.parameters()} == {dtype}
+
+
+@pytest.mark.parametrize("leak", [0.0, 0.01])
+def test_a_quantised_model_is_checked_more_finely_than_it_rounds(leak, tmp_path):
+    pytest.importorskip("bitsandbytes")
+    tiny.model(hidden_size=128, intermediate_size=128).save_pretrained(tmp_path)
+    four_bits = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_compute_dtype=torch.bfloat16)
+    model = AutoModelForCausalLM.from_pretrained(
+        tmp_path, dtype=torch.bfloat16, device_map="cpu", quantization_config=four_bits
+    )
+    model.model.layers[0].mlp.register_forward_hook(lambda _, __, out: out + leak * out.cumsum(1))
+    engine = Engine(model)
+
+    list(engine.score(models.choices(1)))
+    if not leak:
+        list(engine.generate(models.prompts(2)))
+
+    assert engine.paths == (
+        {"score": "plain"} if leak else {"score": "packed", "generate": "shared"}
+    )
 
 
 @pytest.mark.parametrize("leak", [0.0, 0.5])

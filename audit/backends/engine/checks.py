@@ -10,7 +10,7 @@ import torch
 
 from audit.backends.engine.decoding import Reply, decode
 from audit.backends.engine.memory import Budget, out_of_memory, patiently, release
-from audit.backends.engine.precision import HALF, Jittered, widened
+from audit.backends.engine.precision import HALF, Jittered, quantised_layers, widened
 from audit.backends.engine.rows import Prompted, Scored
 from audit.backends.engine.runner import Runner
 from audit.backends.engine.traits import Traits
@@ -21,6 +21,7 @@ Path = Callable[[Runner, list[Scored], Budget], list[torch.Tensor]]
 
 _SHORT = 16
 _SHORTEST = 10
+_LONGEST_REMEMBERED = 64  # Widening a quantised model keeps what each of its layers was given.
 _ATTEMPTS = 3  # A near tie between experts can upset one probe. A wrong path fails them all.
 _log = logging.getLogger(__name__)
 
@@ -97,11 +98,13 @@ class Checker:
         tight = 1e-4 if traits.device.type == "cpu" else 3e-3
         if traits.dtype not in HALF and not traits.quantized:
             return bool(_errors(actual, self._plain(rows, "as is")).max() <= tight)
-        if not traits.quantized:
+        model, short = self._runner.model, len(rows[0].context) <= _LONGEST_REMEMBERED
+        layers = quantised_layers(model) if traits.quantized and short else []
+        if layers or not traits.quantized:
             try:
-                with widened(self._runner.model):
-                    expected, wide = self._plain(rows, "widened"), patiently(run)
-                return bool(_errors(wide, expected).max() <= tight)
+                with widened(model, layers, traits.dtype):
+                    expected = self._plain(rows, "widened", anew=bool(layers))
+                    return bool(_errors(patiently(run), expected).max() <= tight)
             except Exception as error:
                 if out_of_memory(error):
                     release()
@@ -113,11 +116,11 @@ class Checker:
             rounding = float(_errors(self._plain(rows, "jittered"), expected).max())
         return bool(_errors(actual, expected).max() <= max(3 * rounding, tight))
 
-    def _plain(self, rows: list[Scored], mode: str) -> list[torch.Tensor]:
+    def _plain(self, rows: list[Scored], mode: str, anew: bool = False) -> list[torch.Tensor]:
         lines = []
         for row, ids in zip(rows, map(fed_tokens, rows), strict=True):
             key, columns = (ids.tobytes(), mode), np.arange(len(row.context) - 1, len(ids))
-            if key not in self._expected:
+            if anew or key not in self._expected:
                 plain = functools.partial(self._runner.plain, ids[None], columns)
                 self._expected[key] = patiently(plain)[0].cpu()
             lines.append(self._expected[key])

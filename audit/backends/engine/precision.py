@@ -5,7 +5,7 @@ In bf16, rounding moves logits as much as a small mistake would. In fp32 the two
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -13,11 +13,27 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 HALF = (torch.bfloat16, torch.float16)
+_FLOATS = (torch.float32, *HALF)
 _WEIGHTS_AT_ONCE = 2**24
+_SAME_INPUT = 1e-2  # Relative distance. Above what TF32 does to an input.
+
+
+def quantised_layers(model: Any) -> list[torch.nn.Module]:
+    """A quantised model's linear layers. Empty if it has quantised parts of other kinds too."""
+    head, layers = model.get_output_embeddings(), []
+    for module in model.modules():
+        odd = any(weight.dtype not in _FLOATS for weight in module.parameters(recurse=False))
+        if [part for part in module.modules() if hasattr(part, "in_features")] == [module]:
+            usual = type(module) is torch.nn.Linear and not odd
+            if not (usual and (module is head or module.weight.dtype == torch.float32)):
+                layers.append(module)
+        elif odd or type(module).__module__.startswith("transformers.integrations"):
+            return []
+    return layers
 
 
 @contextlib.contextmanager
-def widened(model: torch.nn.Module) -> Iterator[None]:
+def widened(model: Any, quantised: Sequence[torch.nn.Module], dtype: torch.dtype) -> Iterator[None]:
     """Runs in fp32: embeddings come out in it, and whatever meets it is raised to it."""
     mode = _Widened()
     # An offloaded weight that was fetched in fp32 would stay so.
@@ -25,8 +41,32 @@ def widened(model: torch.nn.Module) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for hook in hooks:
             stack.enter_context(_wrapped(hook, "pre_forward", mode.as_is))
+        for layer in quantised:
+            repeating = functools.partial(mode.as_is, _Repeating(dtype))
+            stack.enter_context(_wrapped(layer, "forward", repeating))
         with mode:
             yield
+
+
+class _Repeating:
+    """Runs a layer that must round. An input that it has met gets the output that it got then."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        self._dtype = dtype
+        self._met: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    def __call__(self, forward: Callable[..., torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
+        output = forward(inputs.to(self._dtype))
+        lines, results = (part.flatten(0, -2).cpu().float() for part in (inputs, output))
+        if self._met and len(lines):
+            earlier, given = map(torch.cat, zip(*self._met, strict=True))
+            exactly = "donot_use_mm_for_euclid_dist"
+            distance, nearest = torch.cdist(lines, earlier, compute_mode=exactly).min(-1)
+            same = distance <= _SAME_INPUT * lines.norm(dim=-1)
+            results = torch.where(same[:, None], given[nearest], results)
+        if len(lines):
+            self._met.append((lines.clone(), results.clone()))
+        return results.view(output.shape).to(output.device)
 
 
 @contextlib.contextmanager
