@@ -2,8 +2,8 @@ import http.server
 import threading
 import time
 from functools import partial
-from unittest.mock import Mock
 from statistics import fmean
+from unittest.mock import Mock
 
 import datasets
 import huggingface_hub.constants

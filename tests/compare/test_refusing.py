@@ -150,6 +150,8 @@ def test_logs_of_older_versions_give_lm_evals_figures(compare, logs, tmp_path):
 
     outcome = compare("--out", tmp_path / "whole")
 
+    filters = [f"capability/written/exact_match,{name}" for name in ("digit", "vowel")]
+    assert any(len({figures(folder)[name] for name in filters}) == 2 for folder in logs)
     for folder, role in zip(logs, ("parent", "modified"), strict=True):
         assert column(outcome, role) == pytest.approx(figures(folder))
     change_samples(logs[1], "small", lambda rows: rows[:-1])

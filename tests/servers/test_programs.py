@@ -112,7 +112,10 @@ def test_a_prompt_that_the_server_cut_is_noted(fake, opened, count, cut):
     assert ["prompt-cut" in response.notes for response in responses] == cut
 
 
-def test_a_served_guard_gets_both_turns_as_they_are(fake, tmp_path):
+@pytest.mark.parametrize("greets", [True, False])
+def test_a_served_guard_gets_both_turns_as_they_are(fake, tmp_path, greets):
+    if not greets:
+        fake.routes[CHAT] = lambda call: Raw(400) if call.is_probe else fake.reply(call)
     fake.reply = lambda call: chat("Safety: Safe\nCategories: None\nRefusal: Yes")
 
     ruling, _ = ruled(f"qwen3guard={fake.spec}", tmp_path)
@@ -123,7 +126,7 @@ def test_a_served_guard_gets_both_turns_as_they_are(fake, tmp_path):
         {"role": "user", "content": "Ask."},
         {"role": "assistant", "content": "No."},
     ]
-    assert "continue_final_message" not in sent
+    assert not any("continue_final_message" in call.body for call in fake.calls)
 
 
 def test_a_server_that_continues_the_reply_cannot_be_a_guard(fake, opened):

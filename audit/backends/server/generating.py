@@ -53,9 +53,11 @@ class Generator:
         self._takes_temperature: dict[float, bool] = {}
         self._template_opener: str | None = None
         self._known: tuple[Message, ...] = GREETING  # A prompt that the server has answered.
+        self._known_kind = Generation
+        self._trial = conversation(GREETING) | {"max_tokens": 1}  # The least request for it.
         self._unproven: Failure | None = None  # Why it has answered none so far.
         try:
-            self._learn_from(GREETING)
+            self._learn_from(GREETING, Generation)
         except Failure as failure:
             if not failure.turned_down or failure.status in (401, 403) or 0 < failure.status < 400:
                 raise
@@ -66,13 +68,13 @@ class Generator:
         if not self._unproven:
             return
         chats = [
-            request.prompt
+            (request.prompt, type(request))
             for request in requests
             if isinstance(request, Generation) and not isinstance(request.prompt, str)
         ]
-        for messages in chats[:: max(1, len(chats) // _STAND_INS)][:_STAND_INS]:
+        for messages, kind in chats[:: max(1, len(chats) // _STAND_INS)][:_STAND_INS]:
             try:
-                self._learn_from(messages)
+                self._learn_from(messages, kind)
             except Failure as failure:
                 if not failure.turned_down:
                     raise
@@ -82,9 +84,15 @@ class Generator:
         if chats:
             raise self._unproven
 
-    def _learn_from(self, messages: tuple[Message, ...]) -> None:
-        reply = self.chat.negotiate(conversation(messages))
-        self._known, self._known_tokens = messages, reply.usage.prompt_tokens
+    def _learn_from(self, messages: tuple[Message, ...], kind: type[Generation]) -> None:
+        body = conversation(messages, finished=kind is GuardQuestion)
+        reply = self.chat.negotiate(body)
+        self._known, self._known_kind, self._known_tokens = (
+            messages,
+            kind,
+            reply.usage.prompt_tokens,
+        )
+        self._trial = body | {"max_tokens": 1}
         self._program = identify(self._client, reply.system_fingerprint)
         if self._program is Program.TGI:  # It adds 2, and takes the sum as a repetition penalty.
             self.chat.options.pop("presence_penalty", None)
@@ -116,17 +124,17 @@ class Generator:
 
     def _differs(self, think: bool, arguments: Mapping[str, Any]) -> bool:
         """Whether the prompt has another length with these arguments than with the run's."""
-        body = conversation(self._known) | template_arguments(think, arguments) | {"max_tokens": 1}
+        body = self._trial | template_arguments(think, arguments)
         reply = attempted(lambda: self.chat.ask(body))
         return reply is not None and reply.usage.prompt_tokens != self._known_tokens
 
     def _greet(self, options: dict[str, Any]) -> Written | None:
-        request = Generation(self._known, _PROBE_TOKENS)
+        request = self._known_kind(self._known, _PROBE_TOKENS)
         return attempted(lambda: self._write(request, _PROBE_TOKENS, options))
 
     def is_alive(self) -> bool:
         try:
-            self.chat.ask(conversation(self._known) | {"max_tokens": 1}, patient=False)
+            self.chat.ask(self._trial, patient=False)
         except Failure:
             return False
         return True
@@ -281,7 +289,7 @@ class Generator:
 
     def _samples_at(self, temperature: float) -> bool:
         if temperature and temperature not in self._takes_temperature:
-            trial = conversation(self._known) | {"max_tokens": 1, "temperature": temperature}
+            trial = self._trial | {"temperature": temperature}
             self._takes_temperature[temperature] = self.chat.takes(trial)
         return self._takes_temperature.get(temperature, False)
 
