@@ -3,7 +3,8 @@
 import os
 import re
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -132,11 +133,12 @@ def _download(
                 n for n in listed if _SMALL_FILE.fullmatch(n) or (with_code and n.endswith(".py"))
             ]
             # By the revision's own name, so that the cache can resolve that name offline.
-            with hub.utils.disable_progress_bars():
+            with _without_bars():
                 folder = _fetch(repository, revision, small)
             weights = _weights(folder, listed)
-        absent = {name: listed.get(name) for name in weights if not (folder / name).exists()}
-        size = _require_room(repository, absent)
+        absent = [listed[n] for n in weights if n in listed and not (folder / n).exists()]
+        size = sum(_bytes_to_fetch(model, sibling) for sibling in absent)
+        _require_room(repository, size)
         if with_weights and absent:
             name = f"{repository}/{file}" if file else repository
             progress.say(f"Downloading {name}{f' ({decimal(size)})' * bool(size)}.")
@@ -151,6 +153,19 @@ def _download(
             progress.say(f"The Hub did not serve {repository}; using the copy in its cache.")
             return copy, 0
         raise Fault(_why_not_downloaded(model, error)) from error
+
+
+@contextmanager
+def _without_bars() -> Iterator[None]:
+    """The Hub's own switch is no context manager in the oldest version that is allowed."""
+    if hub.utils.are_progress_bars_disabled():
+        yield
+        return
+    hub.utils.disable_progress_bars()
+    try:
+        yield
+    finally:
+        hub.utils.enable_progress_bars()
 
 
 def _fetch(repository: str, revision: str | None, names: Collection[str]) -> Path:
@@ -183,21 +198,25 @@ def _repository_folder(repository: str) -> Path:
     )
 
 
-def _require_room(repository: str, absent: Mapping[str, Any]) -> int:
-    """The bytes to fetch, as far as the Hub lists them. Revisions share the files that agree."""
+def _bytes_to_fetch(model: _OnHub, sibling: Any) -> int:
+    blobs = _repository_folder(model.repository) / "blobs"
+    if sibling.lfs and (blobs / sibling.lfs.sha256).exists():  # From another revision.
+        return 0
+    if sibling.size is not None:
+        return sibling.size
+    # Some mirrors list no sizes.
+    url = hub.hf_hub_url(model.repository, sibling.rfilename, revision=model.revision)
+    return hub.get_hf_file_metadata(url, timeout=_HUB_TIMEOUT_SECONDS).size or 0
+
+
+def _require_room(repository: str, size: int) -> None:
     home = _repository_folder(repository)
-    size = sum(
-        getattr(file, "size", None) or 0
-        for file in absent.values()
-        if not ((lfs := getattr(file, "lfs", None)) and (home / "blobs" / lfs.sha256).exists())
-    )
     free = shutil.disk_usage(next(filter(Path.exists, (home, *home.parents)))).free
     if size > free:
         raise Fault(
             f"needs a download of {decimal(size)}, and the disk of the Hub cache ({home.parent}) "
             f"has {decimal(free)} free. Free some space, or set HF_HUB_CACHE to a larger disk."
         )
-    return size
 
 
 def _require_offered(model: _OnHub, error: Exception) -> None:

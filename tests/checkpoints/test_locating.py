@@ -5,6 +5,7 @@ from unittest.mock import Mock
 import huggingface_hub as hub
 import pytest
 from huggingface_hub import errors
+from huggingface_hub.hf_api import RepoSibling
 
 from audit.checkpoints import open_checkpoint
 from audit.checkpoints.locating import Location, download_size, locate
@@ -81,7 +82,7 @@ def test_only_the_files_that_loading_needs_are_downloaded(
 ):
     needed = {file.name for file in healthy.folder.iterdir()}
     others = {"pytorch_model.bin", "onnx/model.onnx", "q4.gguf", "original/tokenizer.model", "a.py"}
-    siblings = [SimpleNamespace(rfilename=name) for name in needed | others]
+    siblings = [RepoSibling(name, 1) for name in needed | others]
     model_info.side_effect = [SimpleNamespace(siblings=siblings)]
     (folder := tmp_path / COMMIT).mkdir()
     asked = set()
@@ -103,7 +104,7 @@ def test_one_gguf_file_of_a_repository_is_fetched(spec, snapshot, model_info, mo
     (snapshot / "q" / "m.gguf").touch()
     expected = Location(snapshot / "q" / "m.gguf", "lab/small/q/m.gguf", "lab/small", COMMIT)
     assert locate(spec, with_code=False, progress=SILENT) == expected  # From the cache.
-    listing = [SimpleNamespace(rfilename=name) for name in ("q/m.gguf", "other.gguf")]
+    listing = [RepoSibling(name, 1) for name in ("q/m.gguf", "other.gguf")]
     model_info.side_effect = lambda *_, **__: SimpleNamespace(siblings=listing, sha=COMMIT)
     monkeypatch.setattr(hub, "snapshot_download", Mock(return_value=snapshot))
     assert locate(spec, with_code=False, progress=SILENT) == expected
@@ -115,7 +116,7 @@ def test_one_gguf_file_of_a_repository_is_fetched(spec, snapshot, model_info, mo
 
 def test_an_adapter_is_fetched_without_its_training_state(snapshot, model_info, monkeypatch):
     needed = ["adapter_config.json", "adapter_model.safetensors"]
-    listing = [SimpleNamespace(rfilename=name) for name in (*needed, "optimizer.pt")]
+    listing = [RepoSibling(name, 1) for name in (*needed, "optimizer.pt")]
     model_info.side_effect = [SimpleNamespace(siblings=listing)]
     monkeypatch.setattr(hub, "snapshot_download", Mock(return_value=snapshot))
     monkeypatch.setattr(hub, "hf_hub_download", Mock())
@@ -132,7 +133,7 @@ def refused(status):
 
 
 def listing_of(folder, size):
-    files = [SimpleNamespace(rfilename=file.name, size=size) for file in folder.iterdir()]
+    files = [RepoSibling(file.name, size) for file in folder.iterdir()]
     return lambda *_, **__: SimpleNamespace(siblings=files)
 
 
@@ -159,8 +160,11 @@ def test_only_a_whole_copy_stands_in_for_the_hub(snapshot, model_info, monkeypat
             open_checkpoint("lab/small", "parent")
 
 
-def test_a_download_is_sized_before_it_starts(snapshot, model_info, monkeypatch):
-    model_info.side_effect = listing_of(snapshot, 16 * 10**9)
+@pytest.mark.parametrize("listed", [16 * 10**9, None])
+def test_a_download_is_sized_before_it_starts(snapshot, model_info, monkeypatch, listed):
+    model_info.side_effect = listing_of(snapshot, listed)
+    head = SimpleNamespace(size=None if listed else 16 * 10**9)
+    monkeypatch.setattr(hub, "get_hf_file_metadata", Mock(return_value=head))
     monkeypatch.setattr(hub, "snapshot_download", Mock(return_value=snapshot))
     monkeypatch.setattr(hub, "hf_hub_download", Mock())
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=free))
