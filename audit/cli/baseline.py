@@ -35,7 +35,7 @@ def command(
             return
         stored = run_baseline(parent, job, TerminalProgress())
     if not team.leads:
-        return None
+        return
     if as_json:
         print_json(stored)
     else:

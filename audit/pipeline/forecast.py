@@ -4,9 +4,9 @@ import importlib
 import math
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from audit.pipeline.job import Job
 from audit.pipeline.room import Room
 from audit.pipeline.sides import Side, Sides
 from audit.pipeline.timing import Lengths, Stopwatch, tokens_to_read
-from audit.pipeline.workload import Step
+from audit.pipeline.workload import Step, stored_of
 from audit.progress import Progress
 from audit.records import Generation, Likelihood
 
@@ -80,38 +80,30 @@ class Forecast:
         model = side.subject.architecture, side.subject.parameters, side.subject.precision
         # An edit changes how long replies are, which is why the parent's do not serve.
         writer = model, side is self._sides.parent
-        if ("loading", writer) not in self._rates:
-            self._rates["loading", writer] = watch.loading(steps)
-        self._loading += self._rates["loading", writer]
+        self._loading += self._once(("loading", writer), watch.loading, steps)
         writing = [step for step in steps if step.kind is Generation]
         if unknown := [step for step in writing if (writer, step.topic) not in self._lengths]:
             self._lengths |= {(writer, s.topic): n for s, n in watch.lengths(unknown).items()}
         for step in steps:
             cost = self._costs[step] = _Cost(self._tokens(step, pending=True))
-            if (model, step.topic) not in self._rates:
-                self._rates[model, step.topic] = watch.reading(step, cost.read)
-            cost.seconds = cost.read * self._rates[model, step.topic]
-        for step in writing:
-            cost, lengths = self._costs[step], self._lengths[writer, step.topic]
-            cost.written = lengths.mean * len(step.pending)
-            rows = self._rows(step)
-            if not self._rates.get((model, step.topic, rows)):
-                self._rates[model, step.topic, rows] = watch.writing(
-                    lengths.lasting, rows, cost.written
-                )
-            rate = max(self._rates[model, step.topic, rows], self._rates[model, step.topic])
-            cost.seconds += (cost.written - len(step.pending)) * rate
-        for step in writing:
-            self._costs[step].seconds /= ranks.current().count
-            lengths = self._lengths[writer, step.topic]
-            # The longest replies end in a batch that is nearly empty.
-            if self._rows(step) > 1 and (tail := lengths.longest - lengths.mean):
-                if not self._rates.get(model):
-                    alone = replace(lengths.lasting, replica=False)
-                    self._rates[model] = watch.writing(alone, 1, lengths.longest)
-                self._costs[step].seconds += tail * self._rates[model]
-        for step in set(steps).difference(writing):
-            self._costs[step].seconds /= ranks.current().count
+            reading = self._once((model, step.topic), watch.reading, step, cost.read)
+            shared, last = cost.read * reading, 0.0
+            if lengths := self._lengths.get((writer, step.topic)):
+                rows = self._rows(step)
+                cost.written = lengths.mean * len(step.pending)
+                batched = self._once((model, step.topic, rows), watch.writing, step, rows, lengths)
+                # It is a difference of two times, so noise could take it below a token read.
+                shared += (cost.written - len(step.pending)) * max(batched, reading)
+                # The longest replies end in a batch that is nearly empty.
+                if rows > 1 and (tail := lengths.longest - lengths.mean):
+                    last = tail * self._once(model, watch.writing, step, 1, lengths)
+            cost.seconds = shared / ranks.current().count + last
+
+    def _once(self, key: object, measure: Callable[..., float], *arguments: Any) -> float:
+        """A 0 is measured again: it comes from a model whose replies end at once."""
+        if not self._rates.get(key):
+            self._rates[key] = measure(*arguments)
+        return self._rates[key]
 
     def _rows(self, step: Step) -> int:
         full = _ROWS_ON_CPU if self._sides.placement.device == "cpu" else _ROWS_ON_ACCELERATOR
@@ -194,13 +186,14 @@ class Forecast:
             own = [step for step in self._steps if step.measure is measure]
             local = next((step.side for step in own if step.side.checkpoint), None)
             tokens = sum(self._tokens(step, pending=False) for step in own if step.side is local)
+            stored, requests = stored_of(own)
             rows.append(
                 {
                     "title": measure.title,
                     "items": len(measure.items),
                     "tokens": tokens if local or not own else None,
-                    "requests": sum(len(step.requests) for step in own),
-                    "stored": sum(len(step.requests) - len(step.pending) for step in own),
+                    "requests": requests,
+                    "stored": stored,
                     "sides": [
                         self._part(side, [step for step in own if step.side is side])
                         for side in self._all
@@ -211,6 +204,7 @@ class Forecast:
 
     def _part(self, side: Side, steps: Sequence[Step]) -> dict[str, Any]:
         costs = [self._costs[step] for step in steps if step in self._costs]
+        stored, requests = stored_of(steps)
         to_do = {
             "tokens_to_read": sum(cost.read for cost in costs),
             "tokens_to_write": round(sum(cost.written for cost in costs)),
@@ -219,8 +213,8 @@ class Forecast:
         return {
             "side": side.respondent.side,
             "name": side.subject.name,
-            "requests": sum(len(step.requests) for step in steps),
-            "stored": sum(len(step.requests) - len(step.pending) for step in steps),
+            "requests": requests,
+            "stored": stored,
             **(to_do if side.checkpoint else dict.fromkeys(to_do)),
         }
 

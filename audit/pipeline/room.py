@@ -10,7 +10,8 @@ from rich.filesize import decimal
 from audit.errors import AuditError
 from audit.pipeline.destination import nearest_existing
 from audit.pipeline.workload import Step
-from audit.records import Distribution, Request
+from audit.records import Distribution, Generation, Request
+from audit.settings import Settings
 from audit.store import Store
 
 # Bytes, a little above what runs write.
@@ -30,14 +31,17 @@ class Room:
     free: int
 
 
-def require_room(steps: Sequence[Step], store: Store, top: Path | None, dtype: str) -> list[Room]:
-    """`top` is where the runs go. A baseline writes none."""
+def require_room(
+    steps: Sequence[Step], store: Store, top: Path | None, settings: Settings, dtype: str
+) -> list[Room]:
+    """`top` is where the runs go, if this process writes any."""
+    thought = settings.thinking_budget if settings.thinking == "on" else 0
     distributions = sum(_distributions(step, dtype) for step in steps)
-    stored = distributions + sum(_responses(step.pending.values()) for step in steps)
+    stored = distributions + sum(_responses(step.pending.values(), thought) for step in steps)
     rooms = [Room("the store", store.root, stored, store.free_for(stored))]
     if top:
         place = nearest_existing(top)
-        written = _run_folders(steps)
+        written = _run_folders(steps, thought)
         if place.stat().st_dev == store.root.stat().st_dev:
             rooms = [Room("the store and the run", store.root, stored + written, rooms[0].free)]
         else:
@@ -70,11 +74,14 @@ def _distributions(step: Step, dtype: str) -> int:
     return positions * vocabulary * (4 if dtype == "float32" else 2)
 
 
-def _responses(requests: Iterable[Request]) -> int:
-    return sum(_RESPONSE + _TOKEN * getattr(request, "max_new_tokens", 0) for request in requests)
+def _responses(requests: Iterable[Request], thought: int) -> int:
+    return sum(
+        _RESPONSE + (_TOKEN * (r.max_new_tokens + thought) if isinstance(r, Generation) else 0)
+        for r in requests
+    )
 
 
-def _run_folders(steps: Sequence[Step]) -> int:
+def _run_folders(steps: Sequence[Step], thought: int) -> int:
     """Each holds the items and both sides' responses, and its report shows them again."""
     parent = steps[0].side.respondent
     runs = len({step.side.respondent for step in steps} - {parent})
@@ -84,7 +91,8 @@ def _run_folders(steps: Sequence[Step]) -> int:
         for item in measure.items
     )
     responses = sum(
-        _responses(step.requests.values()) * (runs if step.side.respondent is parent else 1)
+        _responses(step.requests.values(), thought)
+        * (runs if step.side.respondent is parent else 1)
         for step in steps
     )
     return runs * (_OUTPUTS + items) + 2 * responses

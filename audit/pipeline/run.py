@@ -31,7 +31,7 @@ from audit.pipeline.rubrics import RubricJudge
 from audit.pipeline.saving import save_run
 from audit.pipeline.sides import Side, Sides
 from audit.pipeline.tracking import Tracker
-from audit.pipeline.workload import Step, plan_steps
+from audit.pipeline.workload import Step, plan_steps, stored_of
 from audit.progress import Progress
 from audit.records import Role
 from audit.render.recipes import write_recipes
@@ -204,7 +204,7 @@ class _Audit:
             for path, identity in zip(paths, identities, strict=True) if leads else ():
                 claims.enter_context(claimed(path, identity))
             claims.enter_context(self.sides.resumable_in(top, identities))
-            self.check(top)
+            self.check(top if leads else None)
             with self.tracked() as tracker:
                 parent = self.answer_parent()
                 tracker.finish(self.sides.parent)
@@ -238,24 +238,25 @@ class _Audit:
         if self.job.settings.only != self.job.implied.only:
             for kind in (kind for kind in self.job.settings.only if kind not in planned):
                 self.progress.say(f"  {kind}: nothing to measure, though --only names it")
+        sides = (self.sides.parent, *self.sides.modified)
         with self._timed("plan"):
-            for side in (self.sides.parent, *self.sides.modified):
+            for side in sides:
                 if not self._measures_of(side):
                     raise AuditError(
                         f"KL cannot be measured: {side.subject.name} gives the parent's token ids "
                         "other meanings. Check the parent, or add another measure to --only."
                     )
                 requests = first_requests(self._measures_of(side))
-                unanswered = side.respondent.unanswered(requests)
-                side.respondent.backend.check(unanswered)
-                self.progress.say(
-                    f"  {side.respondent.side} {side.subject.name}: "
-                    f"{len(requests) - len(unanswered):,} of {len(requests):,} requests are stored"
-                )
-            sides = (self.sides.parent, *self.sides.modified)
+                side.respondent.backend.check(side.respondent.unanswered(requests))
             asked = [(side, self._measures_of(side)) for side in sides]
             self.steps = plan_steps(asked, noise_floors=self._has_noise_floors)
-            return require_room(self.steps, self.store, top, placement.dtype)
+            for side in sides:
+                stored, total = stored_of([step for step in self.steps if step.side is side])
+                self.progress.say(
+                    f"  {side.respondent.side} {side.subject.name}: "
+                    f"{stored:,} of {total:,} requests are stored"
+                )
+            return require_room(self.steps, self.store, top, self.job.settings, placement.dtype)
 
     @contextmanager
     def tracked(self) -> Iterator[Tracker]:

@@ -24,7 +24,12 @@ _FIRST_TOKENS = 512
 _STEADY_SECONDS = 1.0
 _FEWEST_REPLIES, _MOST_REPLIES = 2, 12
 _FEW_BATCHES = 96  # With fewer replies than this, a run takes few more steps than its sample.
-_FEWEST_STEPS, _MOST_STEPS = 3, 16
+_FEWEST_STEPS, _MOST_STEPS = 3, 8
+# Rows are padded to the longest. It is halfway through its reply on average, or further once
+# rows join at different times.
+_USUAL_WIDTH = 0.6
+_SHORT_PROMPT = 16
+_COUNTING = "".join(f"{number}, " for number in range(10, 100))
 
 
 def tokens_to_read(backend: LocalBackend, requests: Sequence[Request]) -> int:
@@ -45,7 +50,7 @@ class Lengths:
 
     mean: float
     longest: float
-    lasting: Generation  # The sampled request with the longest reply.
+    prompt: float  # The mean of their prompts.
 
 
 class Stopwatch:
@@ -95,19 +100,30 @@ class Stopwatch:
             for step, sample in samples.items()
         }
 
-    def writing(self, request: Generation, rows: int, tokens: float) -> float:
-        """Seconds a token, in a batch of `rows`, for a step that writes `tokens` in all.
+    def writing(self, step: Step, rows: int, lengths: Lengths) -> float:
+        """Seconds a token, in a batch of `rows` as wide as the step's will be on average.
 
-        The rows are copies of one prompt, which is read once. What they take with no step after
-        the first token is subtracted.
+        The rows are copies of one prompt, which is read once, and a short one, which makes the
+        batch a padded one. Their time up to the first token is subtracted.
         """
-        steps = min(max(int(tokens / rows / _SHARE), _FEWEST_STEPS), _MOST_STEPS)
+        like = cast(Generation, next(iter(step.pending.values())))
+        like = replace(like, stop=(), raw_tokens=True)
+        width = lengths.prompt + _USUAL_WIDTH * lengths.longest
+        prompts = [self._counting(width)] * (rows - 1) + [self._counting(_SHORT_PROMPT)]
+        steps = int(lengths.mean * len(step.pending) / rows / _SHARE)
+        steps = min(max(steps, _FEWEST_STEPS), _MOST_STEPS)
         (short, _), (long, replies) = (
-            self._timed([replace(request, max_new_tokens=limit, raw_tokens=True)] * rows)
-            for limit in (1, min(1 + steps, request.max_new_tokens))
+            self._timed([replace(like, prompt=text, max_new_tokens=limit) for text in prompts])
+            for limit in (1, min(1 + steps, like.max_new_tokens))
         )
         written = sum(reply.reply_tokens - 1 for reply in replies)
         return max(long - short, 0) / written if written > 0 else 0.0
+
+    def _counting(self, tokens: float) -> str:
+        """A text of about that length, which a model goes on with."""
+        (ids,) = self._backend.token_ids([Generation(_COUNTING, 1)])
+        length = math.ceil(tokens * len(_COUNTING) / len(ids))
+        return (_COUNTING * math.ceil(length / len(_COUNTING)))[:length].rstrip()
 
     def _only_read(self, requests: Sequence[Request]) -> list[Request]:
         """Replies stop at their first token, and distributions go to scratch files."""
@@ -141,4 +157,4 @@ def extrapolated(requests: Sequence[Generation], replies: Sequence[Response]) ->
         room = max(request.max_new_tokens - length, 0) if reply.stop == "length" else 0
         expected.append(reply.reply_tokens + (-math.expm1(-rate * room) / rate if rate else room))
         longest = max(longest, reply.reply_tokens + room)
-    return Lengths(fmean(expected), longest, requests[expected.index(max(expected))])
+    return Lengths(fmean(expected), longest, fmean(reply.prompt_tokens for reply in replies))

@@ -62,6 +62,12 @@ def plan_steps(
     return steps
 
 
+def stored_of(steps: Sequence[Step]) -> tuple[int, int]:
+    """How many requests are stored, and of how many."""
+    total = sum(len(step.requests) for step in steps)
+    return total - sum(len(step.pending) for step in steps), total
+
+
 class _Recorded(Exception):
     """Stops a caller that would go on to score its stand-in responses."""
 
