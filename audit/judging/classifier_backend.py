@@ -17,6 +17,7 @@ from safetensors import SafetensorError
 from audit.backends.engine import out_of_memory
 from audit.backends.engine.attention import without_cudnn
 from audit.backends.hardware import Placement, place
+from audit.backends.local.device_map import options_for_size
 from audit.backends.local.loading import memory_advice, release_memory
 from audit.backends.respondent import Respondent
 from audit.backends.server.address import is_server
@@ -59,12 +60,6 @@ def _placed(settings: Settings) -> Placement:
         return placement
     native = placement.device == "mps" or torch.cuda.is_bf16_supported(including_emulation=False)
     return replace(placement, dtype="bfloat16" if native else "float16")
-
-
-def options_for_size(size: int, device: str) -> dict[str, Any]:
-    if device == "cuda" and size > 0.85 * torch.cuda.mem_get_info()[0]:
-        return {"device_map": "auto"}
-    return {"device_map": {"": device}}
 
 
 class _Classifier:
