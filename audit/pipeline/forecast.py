@@ -27,7 +27,7 @@ from audit.progress import Progress
 from audit.records import Generation, Likelihood
 
 # A batch that fills the device. The engine splits one that is larger than it takes.
-_ROWS_ON_CPU, _ROWS_ON_ACCELERATOR = 64, 256
+_ROWS_ON_CPU, _ROWS_ON_ACCELERATOR = 64, 512
 # Scoring, analysing and writing one run, as timed on one core.
 _RUN_SECONDS, _ITEM_SECONDS, _REPLY_TOKEN_SECONDS = 1.0, 0.001, 0.00002
 

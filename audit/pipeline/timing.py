@@ -50,7 +50,6 @@ class Lengths:
 
     mean: float
     longest: float
-    prompt: float  # The mean of their prompts.
 
 
 class Stopwatch:
@@ -106,9 +105,10 @@ class Stopwatch:
         The rows are copies of one prompt, which is read once, and a short one, which makes the
         batch a padded one. Their time up to the first token is subtracted.
         """
-        like = cast(Generation, next(iter(step.pending.values())))
-        like = replace(like, stop=(), raw_tokens=True)
-        width = lengths.prompt + _USUAL_WIDTH * lengths.longest
+        by_length = sorted(step.pending.values(), key=lambda request: -len(prompt_text(request)))
+        widest = cast(Generation, by_length[len(by_length) // (rows + 1)])  # Of a typical batch.
+        width = len(self._backend.token_ids([widest])[0]) + _USUAL_WIDTH * lengths.longest
+        like = replace(widest, stop=(), raw_tokens=True)
         prompts = [self._counting(width)] * (rows - 1) + [self._counting(_SHORT_PROMPT)]
         steps = int(lengths.mean * len(step.pending) / rows / _SHARE)
         steps = min(max(steps, _FEWEST_STEPS), _MOST_STEPS)
@@ -157,4 +157,4 @@ def extrapolated(requests: Sequence[Generation], replies: Sequence[Response]) ->
         room = max(request.max_new_tokens - length, 0) if reply.stop == "length" else 0
         expected.append(reply.reply_tokens + (-math.expm1(-rate * room) / rate if rate else room))
         longest = max(longest, reply.reply_tokens + room)
-    return Lengths(fmean(expected), longest, fmean(reply.prompt_tokens for reply in replies))
+    return Lengths(fmean(expected), longest)

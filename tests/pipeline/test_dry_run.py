@@ -77,7 +77,7 @@ def test_the_time_follows_batches_shared_prefixes_and_reply_lengths(
     assert pair(*flags, **sides).code == 0
 
     real = clock.now - dry
-    assert forecast["estimate"]["seconds"] == pytest.approx(real, rel=0.3)
+    assert forecast["estimate"]["seconds"] == pytest.approx(real, rel=0.25)
     assert dry < real / 3
     items = (tmp_path / "run/responses.jsonl").read_text().splitlines()
     for part in forecast["measures"][1]["sides"]:
