@@ -2,7 +2,8 @@
 
 Every tensor stays on the CPU. Its storage carries a label that says which GPU it is on, so views
 and parameters inherit it. A torch function mode keeps the labels and applies CUDA's rule on mixing
-devices. It says nothing about speed, kernels or rounding. Memory is counted, but never runs out.
+devices. It says nothing about speed, kernels, rounding or CUDA's random generators. Memory is
+counted, but never runs out.
 """
 
 import contextlib
@@ -18,7 +19,6 @@ _CPU = torch.device("cpu")
 _MOVES = {"to", "cpu", "cuda", "type_as"}
 _CROSSING = {"copy_", "__set__", "_has_compatible_shallow_copy_type"}  # These take two devices.
 _EMBEDDINGS = ("embed_tokens", "embeddings")
-_Generator = torch.Generator
 
 
 @contextlib.contextmanager
@@ -109,8 +109,6 @@ class GPUs(torch.overrides.TorchFunctionMode):
             kwargs["device"] = _CPU
             if name in ("as_tensor", "asarray"):  # Else it would share its argument's storage.
                 return self._move("to", func(*args, **kwargs), gpu)
-        if (drawn := kwargs.get("generator")) and getattr(drawn, "gpu", None) != gpu:
-            raise RuntimeError(f"{name} got a generator of another device")
         if gpu is not None and name in ("numpy", "__array__"):
             raise TypeError(f"A tensor on cuda:{gpu} was read as a NumPy array.")
         if name == "embedding":
@@ -197,15 +195,6 @@ def _answer_for_cuda(patch, gpus):
     def each(answer):
         return lambda device=None: answer(gpus.index(device))
 
-    class Generator(_Generator):
-        def __new__(cls, device="cpu"):
-            made = super().__new__(cls)
-            made.gpu = gpus.index(device)
-            return made
-
-        def __init__(self, device="cpu"):
-            pass
-
     total = max(80 * GiB, *gpus.memory)
     card = SimpleNamespace(
         name="Simulated GPU",
@@ -246,7 +235,6 @@ def _answer_for_cuda(patch, gpus):
         "set_device_index": select,
     }
     for owner, answers in (
-        (torch, {"Generator": Generator}),
         (torch.cuda, cuda),
         (torch.cuda.device, dict.fromkeys(["__enter__", "__exit__"], always(None))),
         (torch.accelerator, accelerator),

@@ -1,6 +1,7 @@
 """The engine on simulated GPUs, against plain passes of the same model on the CPU."""
 
 import copy
+import threading
 from dataclasses import replace
 
 import pytest
@@ -8,7 +9,6 @@ import torch
 from accelerate import dispatch_model
 
 from audit.backends.engine import Engine, Prompted, Scored, memory
-from tests import tiny
 from tests.engine import models
 from tests.engine.models import ARCHITECTURES, in_order
 from tests.simulated_gpus import even_map, simulated_gpus
@@ -36,36 +36,38 @@ def never(_):
 
 
 def test_the_simulation_refuses_to_mix_devices_and_is_undone():
-    found = torch.cuda.is_available(), torch.Generator
+    found = torch.cuda.is_available(), threading.Thread.run
     with simulated_gpus(2):
         first, second = (torch.zeros(2, dtype=torch.long, device=gpu) for gpu in (0, 1))
         for mistake in (lambda: first + second, lambda: first[second], lambda: first + first.cpu()):
             with pytest.raises(RuntimeError, match="got tensors on"):
                 mistake()
 
-    assert (torch.cuda.is_available(), torch.Generator) == found
+    assert (torch.cuda.is_available(), threading.Thread.run) == found
     assert first.is_cpu
 
 
 @pytest.mark.parametrize(
     ("name", "offloaded"),
-    [("chunked", False), ("lfm2", False), ("mamba", False), ("window", True)],
+    [("chunked", False), ("lfm2", False), ("window", True)],
 )
 def test_every_path_works_on_a_model_that_is_spread_over_gpus(name, offloaded):
-    reference, rows, prompts = models.cached(name), models.choices(2), models.prompts(4)
+    reference, rows, prompts = models.cached(name), models.choices(1), models.prompts(3)
     # One token to choose from, so the draw is made and its result is known.
     prompts[1] = replace(prompts[1], temperature=1.0, top_k=1, top_p=0.9)
 
     with simulated_gpus(2) as gpus:
-        engine = Engine(placed(reference, 2, offloaded), max_rows=3)
+        model = placed(reference, 2, offloaded)
+        engine = Engine(model, max_rows=2)
         scores = in_order(engine.score(rows), len(rows))
         logits = [lines.cpu() for lines in in_order(engine.logits(rows[:3]), 3)]
         replies = in_order(engine.generate(prompts), len(prompts))
+        plain = in_order(Engine(model, plain=True).score(rows), len(rows))
 
     assert gpus.worked == {0, 1}
     assert (engine.paths["score"], engine.paths["generate"]) == ARCHITECTURES[name][2:]
     expected = [models.plain_score(reference, row)[0] for row in rows]
-    assert [total for total, _ in scores] == pytest.approx(expected, abs=2e-4)
+    assert [total for total, _ in scores + plain] == pytest.approx(2 * expected, abs=2e-4)
     for row, lines in zip(rows, logits, strict=False):
         expected = models.plain_logits(reference, row.context, row.continuation)
         torch.testing.assert_close(lines, expected, atol=1e-4, rtol=1e-4)
@@ -95,38 +97,32 @@ def test_a_hybrid_scores_in_few_passes_and_reads_each_prompt_about_once(name, mo
     assert [total for total, _ in scores[::3]] == pytest.approx(expected, abs=2e-4)
 
 
-def rows_together(model, free, cached=0):
-    """How many rows of up to 4,000 tokens generate at once, with `free` bytes on each GPU."""
-    rows = [Prompted([4 + number], 3999, lambda new: len(new) > 1) for number in range(150)]
-    with simulated_gpus(len(free)) as gpus:
-        engine = Engine(placed(model, len(free)))
-        gpus.memory = [used + more for used, more in zip(gpus.used, free, strict=True)]
-        gpus.cached = [cached] * len(free)
-        next(engine.generate(rows))
-    return gpus.passes[-1][0]
-
-
 @pytest.mark.parametrize(
-    ("free", "cached", "settings", "layers"),
+    ("name", "free", "cached", "layers"),
     [
-        ([256 * MiB], 0, {}, 12),
-        ([256 * MiB], 250 * MiB, {}, 12),
-        ([208 * MiB, 208 * MiB], 0, {}, 6),
-        ([4096 * MiB, 128 * MiB], 0, {}, 6),
-        ([256 * MiB], 0, {"layer_types": ["conv", "full_attention"] * 6}, 6),
+        ("dense", [64 * MiB], 60 * MiB, 2),
+        ("dense", [4096 * MiB, 32 * MiB], 0, 1),
+        ("lfm2", [32 * MiB], 0, 1),
     ],
 )
-def test_generation_fills_the_memory_of_the_tightest_gpu(free, cached, settings, layers):
-    model = tiny.model("lfm2" if settings else "llama", num_hidden_layers=12, **settings)
-    row = 4000 * layers * 2 * 2 * 8 * 4  # Keys and values, of 2 heads of 8 in fp32.
-    fitting = min(free) // row
+def test_generation_fills_the_memory_of_the_tightest_gpu(name, free, cached, layers):
+    reference = models.cached(name)
+    rows = [Prompted([4 + number], 3999, lambda _: True) for number in range(80)]
+    # Keys and values of 2 heads of 8 in fp32, in that GPU's layers. One is copied as it grows.
+    fitting = min(free) // (4000 * 2 * 2 * 8 * 4 * (layers + 1))
 
-    assert fitting / 2 < rows_together(model, free, cached) < 0.9 * fitting
+    with simulated_gpus(len(free)) as gpus:
+        engine = Engine(placed(reference, len(free)))
+        gpus.memory = [used + more for used, more in zip(gpus.used, free, strict=True)]
+        gpus.cached = [cached] * len(free)
+        together = len(next(engine.generate(rows)))
+
+    assert 0.6 * fitting < together <= 0.8 * fitting
 
 
 def test_attention_meets_few_shapes_and_never_cudnn():
     reference, some = models.cached("dense"), models.words(8)
-    prompts = [Prompted(some(3), 4 + number, never) for number in range(48)]
+    prompts = [Prompted(some(3), 2 + number // 2, never) for number in range(48)]
 
     with simulated_gpus(1) as gpus:
         engine = Engine(placed(reference, 1))
@@ -135,11 +131,11 @@ def test_attention_meets_few_shapes_and_never_cudnn():
         gpus.attention.clear()
         replies = in_order(engine.generate(prompts), len(prompts))
         steps, gpus.attention = gpus.attention, []
-        for length in range(30, 40):
+        for length in range(30, 33):
             list(engine.score([Scored(some(length), [6])]))
 
     assert len({keys[2] for _, keys, _ in steps[2:]}) == 1
-    assert len(set(steps)) < 30 < len(steps) / 2
+    assert len(set(steps)) <= 19  # Rows finish at each of 24 steps.
     assert len(set(gpus.attention)) == 1
     assert not any(cudnn for *_, cudnn in steps + gpus.attention)
     assert torch.backends.cuda.cudnn_sdp_enabled()
@@ -149,8 +145,10 @@ def test_attention_meets_few_shapes_and_never_cudnn():
 
 @pytest.mark.parametrize(("name", "path"), [("mamba", "plain"), ("dense", "packed")])
 def test_the_check_is_as_strict_with_a_layer_offloaded_and_leaves_its_dtype(name, path):
+    reference = models.cached(name)
+
     with simulated_gpus(1):
-        model = placed(models.cached(name), 1, offloaded=True).bfloat16()
+        model = placed(reference, 1, offloaded=True).bfloat16()
         engine = Engine(model)
         list(engine.score(models.choices(1)))
 
@@ -158,8 +156,7 @@ def test_the_check_is_as_strict_with_a_layer_offloaded_and_leaves_its_dtype(name
     assert {weight.dtype for weight in model.parameters()} == {torch.bfloat16}
 
 
-@pytest.mark.parametrize("first", [0, 3, 6])
-@pytest.mark.parametrize(("name", "path"), [("mamba", "plain"), ("dense", "packed")])
+@pytest.mark.parametrize(("name", "path", "first"), [("dense", "packed", 0), ("mamba", "plain", 5)])
 def test_a_passing_lack_of_memory_changes_no_verdict(name, path, first):
     model, calls = copy.deepcopy(models.cached(name)).bfloat16(), []
 

@@ -1,3 +1,5 @@
+import contextlib
+import copy
 from dataclasses import replace
 
 import pytest
@@ -11,6 +13,7 @@ from audit.backends.engine import Engine, Prompted, slots
 from tests import tiny
 from tests.engine import models
 from tests.engine.models import in_order
+from tests.simulated_gpus import simulated_gpus
 
 
 def never(_):
@@ -35,15 +38,15 @@ texts = st.lists(st.integers(4, 5), min_size=1, max_size=14)
 @settings(max_examples=12)
 @given(
     rows=st.lists(st.builds(Prompted, texts, st.integers(1, 7), st.just(never)), max_size=6),
-    sizes=st.lists(st.integers(1, 4), min_size=4, max_size=4),
+    sizes=st.lists(st.integers(1, 4), min_size=5, max_size=5),
 )
 def test_rows_joining_and_leaving_in_any_order_decode_as_if_alone(checked, rows, sizes):
     model, engine = checked
-    limits = dict(zip(["slots", "worth", "slack"], sizes, strict=False))
+    limits = dict(zip(["slots", "worth", "slack", "bucket"], sizes, strict=False))
     engine._budget = replace(engine._budget, **limits)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(slots, "SPARE_COLUMNS", sizes[3])
+        patch.setattr(slots, "SPARE_COLUMNS", sizes[4])
         answers = in_order(engine.generate(rows), len(rows))
 
     for row, new in zip(rows, answers, strict=True):
@@ -100,7 +103,8 @@ def test_a_sampled_row_depends_on_its_seed_and_not_on_its_batch():
     assert together[4:] == replies(model, rows[4:])
 
 
-def test_draws_follow_the_distribution_that_transformers_would_sample():
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_draws_follow_the_distribution_that_transformers_would_sample(device):
     model, prompt, draws = models.cached("dense"), [7, 8, 9], 1500
     scores = models.plain_logits(model, prompt, [0])
     for warp in (TemperatureLogitsWarper(0.5), TopKLogitsWarper(12), TopPLogitsWarper(0.8)):
@@ -108,7 +112,9 @@ def test_draws_follow_the_distribution_that_transformers_would_sample():
     chances = scores[0].double().softmax(-1)
     rows = [Prompted(prompt, 1, never, 0.5, 0.8, 12, seed) for seed in range(draws)]
 
-    counts = torch.tensor(replies(model, rows))[:, 0].bincount(minlength=len(chances))
+    with simulated_gpus(1) if device == "cuda" else contextlib.nullcontext():
+        drawn = replies(copy.deepcopy(model).to(device), rows)
 
+    counts = torch.tensor(drawn)[:, 0].bincount(minlength=len(chances))
     assert (counts > 0).tolist() == (chances > 0).tolist()
     assert chisquare(counts[chances > 0], draws * chances[chances > 0]).pvalue > 0.001

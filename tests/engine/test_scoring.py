@@ -32,12 +32,13 @@ def checked(request):
 @given(
     rows=st.lists(st.builds(Scored, few_words, few_words), min_size=1, max_size=8),
     sizes=st.lists(st.integers(1, 12), min_size=5, max_size=5),
+    accelerated=st.booleans(),
 )
-def test_any_tree_in_any_batches_scores_as_a_plain_pass(checked, rows, sizes):
+def test_any_tree_in_any_batches_scores_as_a_plain_pass(checked, rows, sizes, accelerated):
     model, engine = checked
     list(engine.score([Scored([4] * 9, [4])]))
     limits = dict(zip(["tokens", "reads", "rows", "block", "worth"], sizes, strict=True))
-    engine._budget = replace(engine._budget, **limits)
+    engine._budget = replace(engine._budget, **limits, stem=accelerated, bucket=1 + accelerated)
     before = engine.tokens_fed
 
     assert_plain(model, rows, engine.score(rows))
