@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from audit.errors import AuditError
+from audit.network import hub_fault
 from audit.promptsets.tables import decoded
 from audit.render import frontmatter
 
@@ -81,12 +82,14 @@ def _download(repository: str, revision: str | None) -> Path:
     except AuditError:
         raise
     except Exception as error:  # The HTTP client's errors share no base class with the Hub's.
-        cause = type(error).__name__
+        cause, fault = type(error).__name__, hub_fault(error)
     try:
         return Path(
             hub.hf_hub_download(repository, _README, revision=revision, local_files_only=True)
         )
     except (OSError, ValueError):
+        if fault:
+            raise AuditError(f"Cannot get the card of {repository}: {fault}.") from None
         raise AuditError(
             f"'{repository}' is not a file or folder, and the Hub served no {_README} for it "
             f"({cause}). Check the name and the network; for a private or gated model, sign in "
