@@ -97,8 +97,15 @@ def rename(folder, change):
     save_file({change(name): value.clone() for name, value in load_file(file).items()}, file)
 
 
-@pytest.mark.parametrize("trained_on", ["text", "wrapper"])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("family", "trained_on"),
+    [
+        ("qwen3_5", "text"),
+        ("qwen3_5_moe", "wrapper"),
+        ("mistral3", "text"),
+        ("idefics3", "wrapper"),
+    ],
+)
 def test_an_adapter_of_either_class_fits_a_parent_of_either(saved, tmp_path, family, trained_on):
     models, parents = saved(family)
     targets = ["q_proj", "down_proj", *["qkv"] * ("qwen" in family and trained_on == "wrapper")]

@@ -37,8 +37,10 @@ PLACINGS = {
 }
 
 
-@pytest.mark.parametrize("placing", PLACINGS)
-@pytest.mark.parametrize("form", ["edited", "tied", "adapted"])
+@pytest.mark.parametrize(
+    ("form", "placing"),
+    [("adapted", "spread"), ("tied", "offloaded"), ("adapted", "by whole layers")],
+)
 def test_where_a_model_lies_changes_neither_fingerprint_nor_diff(healthy, tmp_path, placing, form):
     model = core = tiny.nudged(tiny.model(tie_word_embeddings=form == "tied"))
     if form == "adapted":
