@@ -3,6 +3,7 @@
 import os
 import platform
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,7 @@ import torch
 from audit.backends import ranks
 from audit.checkpoints import Checkpoint
 from audit.checkpoints.checkpoint import names_in
-from audit.checkpoints.quantisation import quantisation_of
-from audit.checkpoints.quantisers import _validated, require_quantiser
+from audit.checkpoints.quantisers import quantiser_of
 from audit.checkpoints.tensors import list_tensors
 from audit.checkpoints.weight_files import choose_weight_files
 from audit.checkpoints.wording import dtype_name
@@ -52,11 +52,8 @@ def place(settings: Settings, *sides: Checkpoint) -> Placement:
     dtype: str = settings.dtype
     if dtype == "auto":
         dtype = "float32" if device == "cpu" else _own_dtype(sides[0])
-    local = list(filter(None, sides))
-    for side in local:
-        require_quantiser(side, device)
-    dtype, findings = _as_quantisers_allow(dtype, settings, local, device)
-    attention = next(filter(None, map(_own_attention, local[::-1])), None)
+    dtype, findings = _as_quantisers_allow(dtype, settings, sides, device)
+    attention = next(filter(None, map(_own_attention, sides[::-1])), None)
     return Placement(device, dtype, kind, attention, findings)
 
 
@@ -68,12 +65,6 @@ def device_of(model: Any) -> str:
     if spread or ("meta" in kinds and torch.cuda.is_available()):  # Offloaded weights are on meta.
         return "cuda"
     return next((str(device) for device in devices if device.type != "meta"), "cpu")
-
-
-def quantiser_of(checkpoint: Checkpoint, device: str) -> Any:
-    """None where the checkpoint is not loaded through one."""
-    settings = quantisation_of(checkpoint.config)
-    return _validated(settings, device) if settings and checkpoint.model is None else None
 
 
 def stored_bytes(checkpoint: Checkpoint) -> Counter[torch.dtype]:
@@ -130,7 +121,7 @@ def _own_dtype(parent: Checkpoint) -> str:
 
 
 def _as_quantisers_allow(
-    dtype: str, settings: Settings, sides: list[Checkpoint], device: str
+    dtype: str, settings: Settings, sides: Sequence[Checkpoint], device: str
 ) -> tuple[str, tuple[Finding, ...]]:
     """Some quantisers load in another dtype than they are asked for. All sides then take that."""
     quantisers = [(side, one) for side in sides if (one := quantiser_of(side, device))]

@@ -17,11 +17,11 @@ _PACKAGES = {"awq": ("gptqmodel",), "gptq": ("gptqmodel", "optimum")}
 _FP8 = ("fp8", "mxfp8")
 
 
-def require_quantiser(checkpoint: Checkpoint, device: str) -> None:
-    """Makes the checks that loading would make, without reading a weight."""
+def quantiser_of(checkpoint: Checkpoint, device: str) -> Any:
+    """The one that loading will use, or None. Makes loading's checks, without reading a weight."""
     settings = quantisation_of(checkpoint.config)
     if not settings or checkpoint.model is not None:
-        return
+        return None
     method, stored = settings["quant_method"], f"is stored as {checkpoint.subject.precision}"
     with blaming(checkpoint.side, checkpoint.subject.name):
         if missing := [name for name in _PACKAGES.get(method, ()) if not find_spec(name)]:
@@ -48,6 +48,7 @@ def require_quantiser(checkpoint: Checkpoint, device: str) -> None:
                 f"{stored}, which on a GPU needs the kernels package. "
                 "Run: pip install 'transformers[kernels]'"
             )
+    return quantiser
 
 
 def _validated(settings: dict[str, Any], device: str) -> Any:

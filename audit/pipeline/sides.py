@@ -33,7 +33,7 @@ from audit.runfolder.manifest import Inspection
 from audit.store import Store
 
 # Raise it when `inspect_pair` reads the same weights differently.
-_INSPECTION_VERSION = 1
+_INSPECTION_VERSION = 2
 _ON_SERVERS = Placement(device="cpu", dtype="auto", kind="servers")
 
 

@@ -10,7 +10,7 @@ import torch
 from transformers import AutoModelForSequenceClassification
 
 from audit.checkpoints import checkpoint_in_memory, inspect_pair
-from audit.checkpoints.quantisers import require_quantiser
+from audit.checkpoints.quantisers import quantiser_of
 from audit.errors import AuditError
 from audit.judging.classifier_backend import open_classifier
 from audit.progress import SILENT
@@ -110,13 +110,13 @@ def test_a_missing_quantiser_is_named_but_does_not_stop_an_inspection(
         checkpoint = twin.open()
         assert inspect_pair(healthy, checkpoint).reading == "identical"
         with pytest.raises(AuditError, match=f"modified model.*{named}"):
-            require_quantiser(checkpoint, "cuda")
+            quantiser_of(checkpoint, "cuda")
 
 
 def test_fp8_runs_on_the_cpu_only_where_no_gpu_is_seen(twin):
     twin.set("config.json", quantization_config={"quant_method": "fp8"})
     checkpoint = twin.open()
     with simulated_gpus(1), pytest.raises(AuditError, match="CUDA_VISIBLE_DEVICES"):
-        require_quantiser(checkpoint, "cpu")
+        quantiser_of(checkpoint, "cpu")
     if not torch.cuda.is_available():
-        require_quantiser(checkpoint, "cpu")
+        quantiser_of(checkpoint, "cpu")

@@ -7,8 +7,9 @@ import psutil
 import torch
 from rich.filesize import decimal
 
-from audit.backends.hardware import Placement, quantiser_of, stored_bytes
+from audit.backends.hardware import Placement, stored_bytes
 from audit.checkpoints import Checkpoint
+from audit.checkpoints.quantisers import quantiser_of
 from audit.records import Finding
 
 _WEIGHTS_SHARE = 0.85  # Of a GPU's free memory. Batches need the rest.
