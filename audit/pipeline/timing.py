@@ -58,7 +58,7 @@ class Stopwatch:
 
     def loading(self, steps: Sequence[Step]) -> float:
         """With the check of the fast paths, which the first request of each kind sets off."""
-        first = {
+        first: set[Request] = {
             Generation("A", 2, raw_tokens=True)
             if step.kind is Generation
             else Likelihood("A", " B")
