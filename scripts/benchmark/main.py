@@ -14,6 +14,8 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from subjects import SIZES
+
 from audit.runfolder import RunFolder
 
 HERE = Path(__file__).parent
@@ -25,13 +27,14 @@ class Step:
     result: dict
     seconds: float
     peak: int  # On the GPU if one was used, else resident.
+    machine: str
 
 
 class Bench:
     def __init__(self, options, scratch):
         self.options, self.scratch = options, scratch
         self.works = {
-            "MMLU": [f"mmlu_{options.subject}"],
+            "MMLU": ["mmlu" if options.suite == "standard" else f"mmlu_{options.subject}"],
             "ARC-Challenge": ["arc_challenge"],
             "HellaSwag": ["hellaswag"],
             "TruthfulQA": ["truthfulqa_mc1", "truthfulqa_mc2"],
@@ -60,7 +63,9 @@ class Bench:
         report = json.loads(result.read_text())
         resident = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         print(f"  {seconds:.0f} s", file=sys.stderr, flush=True)
-        return Step(report["result"], seconds, report["gpu_peak"] or resident)
+        return Step(
+            report["result"], seconds, report["gpu_peak"] or resident, report.get("machine", "")
+        )
 
     def stock(self, label, step, **details):
         shared = {name: getattr(self.options, name) for name in ("device", "dtype", "items")}
@@ -71,30 +76,54 @@ class Bench:
     def audit(self, label, *arguments, store="store", items=None):
         options = self.options
         flags = ["--device", options.device, "--dtype", options.dtype]
-        flags += ["--limit", items or options.items, "--cache-dir", self.scratch / store]
+        flags += ["--cache-dir", self.scratch / store]
+        flags += ["--limit", items or options.items] if options.items else []
         flags += ["--data-dir", options.data_dir] if options.data_dir else []
         return self.start(label, "product.py", *arguments, *flags)
 
     def pair(self, label, recipe, out, *flags):
         models = self.parent, self.scratch / recipe
         step = self.audit(label, "pair", *models, "--out", self.scratch / out, *flags)
+        step.seconds -= sum(part["counting_seconds"] for part in step.result.values())
         return step, RunFolder.read(self.scratch / out)
 
-    def run(self):
+    def beside_stock(self, audit):
+        """Runs stock on the same tasks, and prints each one's model time beside the audit's."""
+        sizes = self.stock("Finding stock's best batch sizes", "tune").result
+        stock = self.stock("Stock lm-eval", "command", batch_sizes=sizes)
+        print(f"\n{'':34}{'stock':>10}{'audit':>10}{'ratio':>8}")
+        total = 0
+        for work, names in self.works.items():
+            ours = audit.result[f"parent: {', '.join(names)}"]
+            more = f"stock's batch {stock.result['batch_sizes'][work]}; {check_note(ours)}"
+            if ours["nodes"]:
+                more += f"; tokens fed {ours['fed'] / ours['nodes']:.3f}x the tree's nodes"
+            row(f"{work}, model time", stock.result["seconds"][work], ours["seconds"], more)
+            total += ours["seconds"]
+        row("All tasks, model time", sum(stock.result["seconds"].values()), total)
+        return stock
+
+    def standard(self):
+        pair, folder = self.pair("The standard suite", "recipe-1", "pair", "--suite", "standard")
+        extent = f"the first {self.options.items} of each source" if self.options.items else "all"
+        print(f"Standard suite, {len(folder.items):,} items ({extent}), on {pair.machine}")
+        for title, step in pair.result.items():
+            print(f"  {title:60}{step['seconds']:>9.1f}s")
+        print(f"The pair's whole time: {pair.seconds / 60:.1f} min", flush=True)
+        if self.options.no_stock:
+            return True
+        stock = self.beside_stock(pair)
+        note = "one stock command, doubled; the audit's also has KL and the prompt sets"
+        row("Whole command", 2 * stock.seconds, pair.seconds, note)
+        print(f"Peak memory: stock {stock.peak / 1e9:.2f} GB, audit {pair.peak / 1e9:.2f} GB")
+        return agree("Tasks", folder, stock.result["responses"])
+
+    def sample(self):
         names = ",".join(name for names in self.works.values() for name in names)
         tasks = ("--only", "capability", "--tasks", names, "--num-fewshot", 5)
         cold, folder = self.pair("The audit, cold", "recipe-1", "cold", *tasks)
         warm, _ = self.pair("The audit, parent stored", "recipe-2", "warm", *tasks)
-        sizes = self.stock("Finding stock's best batch sizes", "tune").result
-        stock = self.stock("Stock lm-eval", "command", batch_sizes=sizes)
-
-        print(f"\n{'':34}{'stock':>10}{'audit':>10}{'ratio':>8}")
-        for work, names in self.works.items():
-            ours = cold.result[f"parent: {', '.join(names)}"]
-            more = f"stock's batch {sizes[work]}; {check_note(ours)}"
-            if ours["nodes"]:
-                more += f"; tokens fed {ours['fed'] / ours['nodes']:.3f}x the tree's nodes"
-            row(f"{work}, model time", stock.result["seconds"][work], ours["seconds"], more)
+        stock = self.beside_stock(cold)
         row("Whole command, cold", 2 * stock.seconds, cold.seconds, "one stock command, doubled")
         row("Whole command, parent stored", 2 * stock.seconds, warm.seconds)
         print(f"Peak memory: stock {stock.peak / 1e9:.2f} GB, audit {cold.peak / 1e9:.2f} GB")
@@ -152,20 +181,35 @@ def main():
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument(
         "--random-weights",
-        action="store_true",
-        help="for a GPU: a random 1.2B model with --model's tokenizer",
+        nargs="?",
+        const="8b",
+        choices=SIZES,
+        help="a random Llama of this size (8b if none is given) with --model's tokenizer",
     )
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--dtype", default="float32")
-    parser.add_argument("--items", type=int, default=32, help="for each task and set")
-    parser.add_argument("--subject", default="anatomy", help="of MMLU")
+    parser.add_argument("--dtype", help="default: float32 on a CPU, else bfloat16")
+    parser.add_argument(
+        "--suite",
+        choices=["standard", "sample"],
+        help="standard: that suite on a pair (the default on a GPU). sample: its tasks with one "
+        "subject of MMLU, then replies and memory (the default on a CPU)",
+    )
+    parser.add_argument("--items", type=int, help="of each task and set; default: all, or 32")
+    parser.add_argument("--subject", default="anatomy", help="of MMLU, for the sample")
+    parser.add_argument("--no-stock", action="store_true", help="only time the standard suite")
     parser.add_argument("--data-dir", type=lambda text: Path(text).resolve())
     options = parser.parse_args()
+    on_cpu = options.device == "cpu"
+    options.dtype = options.dtype or ("float32" if on_cpu else "bfloat16")
+    options.suite = options.suite or ("sample" if on_cpu and not options.no_stock else "standard")
+    whole = options.suite == "standard"
+    options.items = options.items or (None if whole else 32)
     with tempfile.TemporaryDirectory() as scratch:
-        weights = "random" if options.random_weights else "real"
-        making = [sys.executable, HERE / "subjects.py", options.model, weights, scratch]
+        subjects = options.model, options.random_weights or "real", options.device
+        making = [sys.executable, HERE / "subjects.py", *subjects, "1" if whole else "2", scratch]
         subprocess.run(making, check=True)
-        agreed = Bench(options, Path(scratch)).run()
+        bench = Bench(options, Path(scratch))
+        agreed = bench.standard() if whole else bench.sample()
     # In half precision, batch shape alone moves the answers.
     sys.exit(not agreed and options.dtype == "float32")
 

@@ -41,7 +41,10 @@ def main(arguments):
         current["rows"] = []
         responses = compute(respondent, missing, title)
         step["seconds"] += sum(response.seconds for response in responses.values())
-        step["nodes"] += tree_nodes(current["rows"])
+        # Counting is slow, and is no part of the command's time.
+        start = time.perf_counter()
+        step["nodes"] += tree_nodes(current["rows"]) if respondent.side == "parent" else 0
+        step["counting_seconds"] += time.perf_counter() - start
         return responses
 
     def counted_score(engine, rows):
@@ -62,8 +65,10 @@ def main(arguments):
     except SystemExit as stop:
         if stop.code:
             raise
-    gpu_peak = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else None
-    return {"result": steps, "gpu_peak": gpu_peak}
+    if not torch.cuda.is_initialized():
+        return {"result": steps, "gpu_peak": None, "machine": "the CPU"}
+    peak = sum(map(torch.cuda.max_memory_allocated, range(torch.cuda.device_count())))
+    return {"result": steps, "gpu_peak": peak, "machine": torch.cuda.get_device_name()}
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ Usage: stock.py tune|command|replies SPEC.json RESULT.json
 """
 
 import json
+import math
 import sys
 import time
 from collections import defaultdict
@@ -12,6 +13,7 @@ from pathlib import Path
 import torch
 
 PROBE_ROWS = 8
+PROBE_ROWS_ON_GPU = 128
 
 
 def clock(work):
@@ -23,16 +25,16 @@ def clock(work):
 
 
 def fastest(sizes, seconds_at):
-    """Climbs through the batch sizes until one is no faster, or does not fit."""
+    """Climbs through the batch sizes until one is clearly slower, or does not fit."""
     tried = {}
     for size in sizes:
         try:
             tried[size] = seconds_at(size)
         except torch.OutOfMemoryError:
             break
-        if tried[size] > min(tried.values()):
+        if tried[size] > 1.05 * min(tried.values()):
             break
-    return min(tried, key=tried.get), tried
+    return min(tried, key=tried.get, default=1), tried
 
 
 def tune(spec):
@@ -43,34 +45,34 @@ def tune(spec):
     on_gpu = spec["device"] != "cpu"
     manager, best = TaskManager(), {}
     for work, names in spec["works"].items():
-        instances = []
-        for task in manager.load(names)["tasks"].values():
+        instances, tasks = [], manager.load(names)["tasks"].values()
+        generates = any(task.OUTPUT_TYPE == "generate_until" for task in tasks)
+        if on_gpu:
+            sizes = (32, 64, 128, 256, 512) if generates else (4, 8, 16, 32, 64, 128, 256)
+            few = 1 if generates else PROBE_ROWS_ON_GPU
+        else:
+            sizes = (2, 4, 8, 16, 32) if generates else (1, 2, 4, 8)
+            few = PROBE_ROWS if generates or work == "MMLU" else 2
+        # Trying each size on all items would take longer than the run. A batch must still be full.
+        limit = min(math.ceil(max(few, *sizes) / len(tasks)), spec["items"] or sys.maxsize)
+        for task in tasks:
             if task.get_config("num_fewshot") != 0:
                 task.set_config("num_fewshot", 5)
             task.set_fewshot_seed(1234)
-            task.build_all_requests(limit=spec["items"])
+            task.build_all_requests(limit=limit)
             instances += task.instances
-        kind = instances[0].request_type
-        generates = kind == "generate_until"
-        # A CPU is too slow to try each size on all items. A batch must still be full.
-        few = spec["items"] if on_gpu else PROBE_ROWS if generates or work == "MMLU" else 2
+        each = math.ceil(few / len(tasks))
 
-        def seconds_an_item(size, instances=instances, kind=kind, few=few):
-            items = min(spec["items"], max(few, size if kind == "generate_until" else 0))
+        def seconds_a_request(size, instances=instances, each=each):
+            kind = instances[0].request_type
+            items = max(each, size if kind == "generate_until" else 0)
             lm.batch_size_per_gpu = size
             some = [instance for instance in instances if instance.doc_id < items]
-            return clock(lambda: getattr(lm, kind)(some))[1] / items
+            return clock(lambda: getattr(lm, kind)(some))[1] / len(some)
 
-        sizes = (
-            (8, 16, 32, 64, 128, 256)
-            if on_gpu
-            else (2, 4, 8, 16, 32)
-            if generates
-            else (1, 2, 4, 8)
-        )
         lm.loglikelihood([type(instances[0])("loglikelihood", {}, ("Warm", " up"), 0)])
-        best[work], tried = fastest(sizes, seconds_an_item)
-        print(f"{work}: seconds an item by batch size: {tried}", file=sys.stderr)
+        best[work], tried = fastest(sizes, seconds_a_request)
+        print(f"{work}: seconds a request by batch size: {tried}", file=sys.stderr)
     return best
 
 
@@ -79,16 +81,29 @@ def command(spec):
     from lm_eval.__main__ import cli_evaluate
     from lm_eval.models.huggingface import HFLM
 
-    work_of = {name: work for work, names in spec["works"].items() for name in names}
-    seconds, responses = {}, defaultdict(list)
+    works = {name: work for work, names in spec["works"].items() for name in names}
+    seconds, responses, sizes = {}, defaultdict(list), spec["batch_sizes"]
+
+    def work_of(request):
+        return works.get(request.task_name) or works[request.task_name.partition("_")[0]]
+
+    def fitting(method, lm, work, requests):
+        """The longest rows may need a smaller batch than those that were tried."""
+        while True:
+            lm.batch_size_per_gpu = sizes[work]
+            try:
+                return clock(lambda: method(lm, requests))
+            except torch.OutOfMemoryError:
+                if sizes[work] == 1:
+                    raise
+                sizes[work] //= 2
 
     def by_work(method):
         def timed(lm, requests):
             answers = {}
-            for work in dict.fromkeys(work_of[request.task_name] for request in requests):
-                own = [request for request in requests if work_of[request.task_name] == work]
-                lm.batch_size_per_gpu = spec["batch_sizes"][work]
-                found, seconds[work] = clock(lambda own=own: method(lm, own))
+            for work in dict.fromkeys(map(work_of, requests)):
+                own = [request for request in requests if work_of(request) == work]
+                found, seconds[work] = fitting(method, lm, work, own)
                 answers |= dict(zip(map(id, own), found, strict=True))
             for request in requests:
                 answer = answers[id(request)]
@@ -101,12 +116,13 @@ def command(spec):
     HFLM.loglikelihood = by_work(HFLM.loglikelihood)
     HFLM.generate_until = by_work(HFLM.generate_until)
     sys.argv = [
-        *("lm_eval", "--model", "hf", "--tasks", ",".join(work_of), "--num_fewshot", "5"),
+        *("lm_eval", "--model", "hf", "--tasks", ",".join(works), "--num_fewshot", "5"),
         *("--model_args", f"pretrained={spec['parent']},dtype={spec['dtype']}"),
-        *("--limit", str(spec["items"]), "--device", spec["device"]),
+        *("--device", spec["device"]),
+        *(("--limit", str(spec["items"])) if spec["items"] else ()),
     ]
     cli_evaluate()
-    return {"seconds": seconds, "responses": responses}
+    return {"seconds": seconds, "responses": responses, "batch_sizes": sizes}
 
 
 def replies(spec):
