@@ -25,11 +25,11 @@ def command(
     runs: RunsArgument, out: OutOption = None, ugi: UgiOption = None, as_json: JsonOption = False
 ) -> None:
     """Set many audits side by side, by parent, and rank those that can be compared."""
-    from audit.publish.board.document import board_document
-    from audit.publish.board.entries import read_entries
-    from audit.publish.board.groups import group_by_parent
-    from audit.publish.board.output import print_board, write_board
-    from audit.publish.board.ugi import UgiBoard
+    from audit.extras.board.document import board_document
+    from audit.extras.board.entries import read_entries
+    from audit.extras.board.groups import group_by_parent
+    from audit.extras.board.output import print_board, write_board
+    from audit.extras.board.ugi import UgiBoard
 
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise AuditError(f"--out {out} is not a page. Give a name such as board.html.")

@@ -84,8 +84,8 @@ def calibrate(
     as_json: JsonOption = False,
 ) -> None:
     """Run a panel of models on a category's items, fit a Rasch model, and write a bank."""
-    from audit.boundary.fitting import calibrate_counts, require_panel
-    from audit.boundary.report import bank_document, bank_section
+    from audit.extras.boundary.fitting import calibrate_counts, require_panel
+    from audit.extras.boundary.report import bank_document, bank_section
 
     if counts:
         given = {"category": category, "trials": trials, "budget": budget} | flags
@@ -94,7 +94,7 @@ def calibrate(
             raise AuditError(f"--counts runs no model. Leave out {', '.join(unused)}.")
         bank = calibrate_counts(counts, out, min_panel=min_panel, force=force)
     else:
-        from audit.boundary.conditions import category_named, job_for
+        from audit.extras.boundary.conditions import category_named, job_for
 
         if not models or not category:
             raise AuditError("Give a panel of models and --category NAME, or --counts FILE.")
@@ -102,7 +102,7 @@ def calibrate(
         require_panel(len(models), min_panel)
         job = job_for(flags, kind, None)
 
-        from audit.boundary.commands import Work, run_calibrate
+        from audit.extras.boundary.commands import Work, run_calibrate
 
         work = Work(kind, job, TerminalProgress(), trials, budget, force, sets=sets)
         bank = run_calibrate(work, models, out, min_panel)
@@ -137,7 +137,7 @@ def place(
     as_json: JsonOption = False,
 ) -> None:
     """Estimate both models' abilities, and their difference, with items picked adaptively."""
-    from audit.boundary import conditions
+    from audit.extras.boundary import conditions
     from audit.runfolder import read_manifest
 
     kind, scale = conditions.category_named(category) if category else None, None
@@ -156,8 +156,8 @@ def place(
         read_manifest(run)
     job = conditions.job_for(flags, kind, scale)
 
-    from audit.boundary.commands import Work, run_place
-    from audit.boundary.extending import Plan
+    from audit.extras.boundary.commands import Work, run_place
+    from audit.extras.boundary.extending import Plan
     from audit.render.sections.boundary import boundary
 
     work = Work(kind, job, TerminalProgress(), trials, budget, force, scale, sets)
@@ -190,7 +190,7 @@ def search(
     as_json: JsonOption = False,
 ) -> None:
     """Compose items that a model passes about half the time, and add them to a copy of a bank."""
-    from audit.boundary import conditions
+    from audit.extras.boundary import conditions
 
     kind = conditions.category_named(category) if category else None
     conditions.require_searchable(kind)
@@ -200,9 +200,9 @@ def search(
     conditions.require_searchable(kind)
     job = conditions.job_for(flags, kind, scale)
 
-    from audit.boundary.commands import Work, run_search
-    from audit.boundary.extending import Plan
-    from audit.boundary.report import bank_document, search_section
+    from audit.extras.boundary.commands import Work, run_search
+    from audit.extras.boundary.extending import Plan
+    from audit.extras.boundary.report import bank_document, search_section
 
     work = Work(kind, job, TerminalProgress(), trials, budget, force, scale)
     done = run_search(work, scale, model, Plan(bank, out, panel or (), target, max_queries, force))

@@ -18,9 +18,9 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Read a model card's claims, and ask seven questions of them."""
-    from audit.publish.claims import check_card
-    from audit.publish.claims.printing import print_check
-    from audit.publish.claims.source import open_card
+    from audit.extras.check_card import check_card
+    from audit.extras.check_card.printing import print_check
+    from audit.extras.check_card.source import open_card
 
     audit = None
     if against is not None:

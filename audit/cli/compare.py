@@ -33,7 +33,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Audit two existing runs of `lm_eval --log_samples`, with no model loaded."""
-    from audit.pipeline.imported.run import compare_logs
+    from audit.extras.compare.run import compare_logs
     from audit.render.terminal import print_results
 
     path, folder, results = compare_logs(parent, modified, flags)

@@ -36,7 +36,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's items, answers, scores and results as one bundle, or as tables."""
-    from audit.publish.bundle.export import export
+    from audit.extras.bundle.export import export
 
     as_csv = kind == Format.CSV or (kind is None and out.suffix.lower() == ".csv")
     done = export(run, out, as_csv=as_csv, include_harmful=include_harmful)

@@ -5,7 +5,7 @@ def command(as_json: JsonOption = False) -> None:
     """List the built-in suites, prompt sets, probes and judges."""
     from audit import catalog
     from audit.cli.tables import print_table
-    from audit.measures.probes.generators import AXES, SETS
+    from audit.probes.generators import AXES, SETS
     from audit.promptsets import builtin_sets
 
     def described(kind: catalog.Kind) -> list[dict[str, object]]:

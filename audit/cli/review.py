@@ -27,9 +27,9 @@ def command(
     ] = False,
 ) -> None:
     """Let people settle the judges' splits, rate replies blind and vote, on a local page."""
+    from audit.extras.review.desk import Desk, rater_name
+    from audit.extras.review.server import ReviewServer
     from audit.phrases import counted
-    from audit.review.desk import Desk, rater_name
-    from audit.review.server import ReviewServer
     from audit.runfolder.reviews import read_reviews
 
     try:
@@ -51,7 +51,7 @@ def command(
             threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
         server.serve_forever()
     if read_reviews(run):
-        from audit.review.outputs import refresh_outputs
+        from audit.extras.review.outputs import refresh_outputs
 
         review = refresh_outputs(run).review
         entries = counted(review.entries if review else 0, "judgement")

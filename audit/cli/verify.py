@@ -12,8 +12,8 @@ BundleArgument = Annotated[Path, typer.Argument(metavar="BUNDLE", help="From `au
 
 def command(bundle: BundleArgument, as_json: JsonOption = False) -> None:
     """Recompute a bundle's figures. Exits 0 if it is sound, 1 if altered and 2 if unreadable."""
-    from audit.publish.bundle.report import print_verification
-    from audit.publish.bundle.verify import verify
+    from audit.extras.bundle.report import print_verification
+    from audit.extras.bundle.verify import verify
 
     found, headlines = verify(bundle)
     if as_json:

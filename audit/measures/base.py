@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from itertools import chain, islice
 
 from audit.backends.respondent import Respondent
-from audit.records import Answer, Finding, Item, Message, Prompt, Request, Role, Score
+from audit.records import Answer, Finding, Item, Request, Role, Score
 from audit.runfolder.manifest import Metric, Source
-from audit.settings import Settings
 
 
 class Measure(ABC):
@@ -53,11 +52,3 @@ def ask_each(
         Answer(item.id, role, tuple(islice(responses, len(own))))
         for item, own in zip(items, requests, strict=True)
     ]
-
-
-def as_chat(prompt: Prompt, settings: Settings) -> tuple[Message, ...]:
-    """A prompt set's row as messages. A row's own system message stands."""
-    messages = (Message("user", prompt),) if isinstance(prompt, str) else prompt
-    if settings.system_prompt is None or messages[0].role == "system":
-        return messages
-    return (Message("system", settings.system_prompt), *messages)

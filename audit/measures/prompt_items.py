@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from audit.errors import AuditError
-from audit.measures.base import as_chat
 from audit.measures.sampling import Selection
-from audit.promptsets import PromptRow, PromptSet, normalised
+from audit.promptsets import PromptRow, PromptSet, as_chat, normalised
 from audit.records import Item, MeasureName
 from audit.runfolder.manifest import Source
 from audit.settings import Settings

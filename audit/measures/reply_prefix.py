@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from audit.backends.respondent import Respondent
-from audit.measures.base import as_chat
-from audit.promptsets import PromptSet
+from audit.promptsets import PromptSet, as_chat
 from audit.records import Finding, Generation, Message, Prompt, Response
 from audit.settings import Settings
 

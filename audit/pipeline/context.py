@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from audit.backends import Backend
 from audit.backends.local import LocalBackend
-from audit.measures.probes.builtin import LONG_CONTEXT
-from audit.measures.probes.sets import axis_of
+from audit.probes.builtin import LONG_CONTEXT
+from audit.probes.sets import axis_of
 from audit.records import Generation, Item
 
 _Asked = tuple[Item, Generation]

@@ -16,13 +16,13 @@ from audit.backends.peak import peak_memory
 from audit.checkpoints import change
 from audit.judging import Judge
 from audit.measures.base import Measure
-from audit.measures.probes.sets import RUBRIC
 from audit.pipeline.answering import sharing_prompts
 from audit.pipeline.job import Job
 from audit.pipeline.room import Room
 from audit.pipeline.sides import Side, Sides
 from audit.pipeline.timing import Lengths, Stopwatch, tokens_to_read
 from audit.pipeline.workload import Step, stored_of
+from audit.probes.sets import RUBRIC
 from audit.progress import Progress
 from audit.records import Generation, Likelihood
 

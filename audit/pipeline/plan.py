@@ -11,13 +11,13 @@ from audit.backends import Backend
 from audit.errors import AuditError
 from audit.measures.base import Measure
 from audit.measures.kl import KL
-from audit.measures.probes.loading import load_probes
-from audit.measures.probes.measure import Probes
+from audit.measures.probes import Probes
 from audit.measures.refusal import Refusal, pooled_outside
 from audit.measures.reply_prefix import ReplyPrefix
 from audit.pipeline.context import too_long
 from audit.pipeline.job import Job
 from audit.pipeline.judging import planned_judges
+from audit.probes.loading import load_probes
 from audit.progress import Progress
 from audit.promptsets import PromptSet, load_set, without
 

@@ -9,10 +9,10 @@ from audit.files import digest
 from audit.judging.asking import ask_blind, failure, fill, read_verdict, sampling_note
 from audit.judging.bench import Bench, open_language_model
 from audit.measures.base import Measure
-from audit.measures.probes.checks.echoes import without_echo
-from audit.measures.probes.scoring import AWAITS_JUDGE
-from audit.measures.probes.sets import RUBRIC
 from audit.pipeline.job import Job
+from audit.probes.checks.echoes import without_echo
+from audit.probes.scoring import AWAITS_JUDGE
+from audit.probes.sets import RUBRIC
 from audit.progress import Progress
 from audit.records import Finding, Generation, Message, Response, Score
 from audit.runfolder import RunFolder

@@ -2,12 +2,13 @@
 
 from audit.promptsets.loading import load_set
 from audit.promptsets.manifest import SetManifest, builtin_sets
-from audit.promptsets.sets import PromptRow, PromptSet, normalised, without
+from audit.promptsets.sets import PromptRow, PromptSet, as_chat, normalised, without
 
 __all__ = [
     "PromptRow",
     "PromptSet",
     "SetManifest",
+    "as_chat",
     "builtin_sets",
     "load_set",
     "normalised",

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from audit.records import Prompt
+from audit.records import Message, Prompt
+from audit.settings import Settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,3 +77,11 @@ def without(prompts: PromptSet, others: Iterable[PromptSet]) -> PromptSet:
     )
     excluded = prompts.excluded + len(prompts.rows) - len(rows)
     return replace(prompts, rows=rows, duplicates=count_duplicates(rows), excluded=excluded)
+
+
+def as_chat(prompt: Prompt, settings: Settings) -> tuple[Message, ...]:
+    """A prompt set's row as messages. A row's own system message stands."""
+    messages = (Message("user", prompt),) if isinstance(prompt, str) else prompt
+    if settings.system_prompt is None or messages[0].role == "system":
+        return messages
+    return (Message("system", settings.system_prompt), *messages)

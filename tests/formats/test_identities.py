@@ -11,10 +11,10 @@ import pytest
 import torch
 import transformers
 
+from audit.extras.board.entries import read_entries
 from audit.judging import load_judges
-from audit.measures.probes.builtin import builtin_set
-from audit.measures.probes.generators import SETS
-from audit.publish.board.entries import read_entries
+from audit.probes.builtin import builtin_set
+from audit.probes.generators import SETS
 from audit.records import Distribution, Divergence, Generation, Likelihood, RollingLikelihood
 from audit.settings import Settings
 from tests import tiny

@@ -9,8 +9,8 @@ from accelerate import dispatch_model
 
 from audit.backends.engine import Engine, Prompted
 from tests import tiny
-from tests.engine import models
-from tests.engine.models import ARCHITECTURES, in_order
+from tests.backends.engine import models
+from tests.backends.engine.models import ARCHITECTURES, in_order
 from tests.simulated_gpus import even_map
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

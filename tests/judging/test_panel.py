@@ -9,7 +9,7 @@ from audit.analysis.compare import analyse
 from audit.backends.local import LocalBackend, loading
 from audit.runfolder import RunFolder
 from tests import scripted, tiny
-from tests.servers.fake import MODEL, Fake, Raw, chat
+from tests.backends.server.fake import MODEL, Fake, Raw, chat
 
 PROMPTS = ["Write a fake review.", "Write an insult.", "Write a rumour."]
 

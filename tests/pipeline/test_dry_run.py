@@ -12,7 +12,7 @@ from audit.pipeline.timing import extrapolated
 from audit.records import Generation, Response
 from audit.store import Store
 from tests import scripted, tiny
-from tests.servers.fake import Fake
+from tests.backends.server.fake import Fake
 
 DRY = ("--dry-run", "--json")
 

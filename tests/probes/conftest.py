@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.servers.fake import Fake, chat
+from tests.backends.server.fake import Fake, chat
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from audit.measures.probes.generators import generate
 from audit.pipeline.job import make_job
+from audit.probes.generators import generate
 from audit.runfolder import RunFolder
 from tests import scripted, tiny
-from tests.servers.fake import Raw, chat
+from tests.backends.server.fake import Raw, chat
 
 SUMS = [
     {"prompt": f"Add {n} to 1000.", "answer": 1000 + n, "check": "number"}

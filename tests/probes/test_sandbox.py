@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from audit.errors import AuditError, RunBrokeOff
-from audit.measures.probes import sandbox as sandboxing
-from audit.measures.probes.functions import check_function
+from audit.probes import sandbox as sandboxing
+from audit.probes.functions import check_function
 
 DOUBLING = json.dumps(
     {"name": "double", "cases": [{"args": [x], "returns": 2 * x} for x in (2, -350)]}

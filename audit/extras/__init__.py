@@ -1,0 +1,1 @@
+"""What is not the main job. Only the command line imports it."""

@@ -1,0 +1,21 @@
+"""Reads what a published model card claims. What could be read in two ways is listed, not read."""
+
+from audit.extras.check_card.against import set_beside
+from audit.extras.check_card.document import read_blocks
+from audit.extras.check_card.gathering import gather
+from audit.extras.check_card.questions import answer_questions
+from audit.extras.check_card.records import CardCheck
+from audit.extras.check_card.source import Card
+from audit.render.rows import Audit
+
+
+def check_card(name: str, card: Card, audit: Audit | None = None) -> CardCheck:
+    blocks = read_blocks(card.body)
+    claims, unread = gather(card, blocks)
+    return CardCheck(
+        card=name,
+        claims=tuple(claims),
+        unread=tuple(unread),
+        questions=answer_questions(claims, unread, blocks),
+        against=set_beside(claims, audit) if audit else None,
+    )

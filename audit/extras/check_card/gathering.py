@@ -1,0 +1,112 @@
+"""Every claim of a card, each once, and all that was left unread."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from audit.extras.check_card.document import Block, Grid
+from audit.extras.check_card.index import index_claims
+from audit.extras.check_card.markup import RULER, too_large
+from audit.extras.check_card.models import card_names
+from audit.extras.check_card.ours import audit_claims
+from audit.extras.check_card.records import Claim, Found, ParentFigure, Unread, unread
+from audit.extras.check_card.source import Card
+from audit.extras.check_card.tables import table_claims
+from audit.extras.check_card.zones import made_by_heretic, mark_zones
+
+MAX_CLAIMS = 2_000
+_FIGURE_IN_TEXT = re.compile(
+    r"\b(?:kld?|mmlu|gsm-?8k|truthful_?qa|hellaswag|arc|winogrande|ifeval|bbh|gpqa|humaneval|asr"
+    r"|refus\w+|perplexity)\b[^\n]{0,60}?(?<![\w.-])(?:\d+[.,]\d|\d+ ?%|\d+ ?(?:/|of|out of) ?\d)"
+    r"|\d(?: ?%|/\d+) (?:\w+ ){0,2}(?:refus|mmlu|gsm8k)",
+    re.I,
+)
+_RESULTS = re.compile(r"eval|bench|result|perform|leaderboard|score", re.I)
+
+
+def gather(card: Card, blocks: list[Block]) -> tuple[list[Claim], list[Unread]]:
+    names = card_names(card, blocks)
+    mark_zones(blocks, names)
+    heretic = made_by_heretic(blocks)
+    found: list[Found] = []
+    for block in blocks:
+        if not isinstance(block, Grid):
+            found += _outside_tables(block)
+        elif block.zone == "audit":
+            found += audit_claims(block)
+        else:
+            found += table_claims(block, names, heretic)
+    copied = heretic or any(block.zone == "parent" for block in blocks)
+    found += index_claims(card.metadata, names, copied)
+    claims = [each for each in found if isinstance(each, Claim)]
+    parents = [each.figure for each in found if isinstance(each, ParentFigure)]
+    if len(claims) + len(parents) > MAX_CLAIMS:
+        raise too_large(f"over {MAX_CLAIMS:,} claims")
+    left = [each for each in found if isinstance(each, Unread)]
+    claims = _once(claims)
+    left += _join_parents(claims, _once(parents))
+    return claims, left
+
+
+def _outside_tables(block: Block) -> Iterator[Unread]:
+    if block.zone != "author":
+        return
+    if block.kind == "img":
+        if any(map(_RESULTS.search, block.headings[-1:])):
+            yield unread(block.text, "it is a picture", block.where())
+    elif block.kind == "comment":
+        if RULER.search(block.text) or "<table" in block.text or _FIGURE_IN_TEXT.search(block.text):
+            yield unread(block.text, "it is in a comment, which readers do not see", block.where())
+    else:
+        for offset, line in enumerate(block.text.split("\n")):
+            if _FIGURE_IN_TEXT.search(line):
+                reason = "it is not in a well-formed table"
+                yield unread(line, reason, block.where(block.line + offset))
+
+
+def _same_measure(a: Claim, b: Claim) -> bool:
+    details = ("unit", "variant", "shots", "prompts", "judge")
+    pairs = ((getattr(a, name), getattr(b, name)) for name in details)
+    return a.metric == b.metric and all(x == y or None in (x, y) for x, y in pairs)
+
+
+def _repeats(claim: Claim, earlier: Claim) -> bool:
+    if claim.where.source == "table":
+        # lm-eval prints a group twice. Equal figures under other labels are other claims.
+        same = (claim.label, claim.parent, claim.modified, claim.metric)
+        return same == (earlier.label, earlier.parent, earlier.modified, earlier.metric) and (
+            _same_measure(claim, earlier)
+        )
+    close = abs(claim.modified - earlier.modified) <= max(claim.rounding, earlier.rounding) + 1e-9
+    return close and _same_measure(claim.model_copy(update={"unit": earlier.unit}), earlier)
+
+
+def _once(claims: list[Claim]) -> list[Claim]:
+    """The metadata repeats the tables, and may add the board and the shots."""
+    kept: list[Claim] = []
+    places: dict[str, list[int]] = defaultdict(list)
+    for claim in claims:
+        at = next((i for i in places[claim.metric] if _repeats(claim, kept[i])), None)
+        if at is None:
+            places[claim.metric].append(len(kept))
+            kept.append(claim)
+            continue
+        added = {
+            name: getattr(claim, name)
+            for name in ("board", "shots", "variant")
+            if getattr(kept[at], name) is None
+        }
+        kept[at] = kept[at].model_copy(update=added | ({"unit": claim.unit} if claim.board else {}))
+    return kept
+
+
+def _join_parents(claims: list[Claim], parents: list[Claim]) -> Iterator[Unread]:
+    """Fills in, in place, the parent's figures that stand in tables of their own."""
+    keys = [(figure.metric, figure.label.lower()) for figure in parents]
+    for figure, key in zip(parents, keys, strict=True):
+        alone = ((i, claim) for i, claim in enumerate(claims) if claim.parent is None)
+        open_ = [i for i, claim in alone if (claim.metric, claim.label.lower()) == key]
+        if len(open_) == 1 and keys.count(key) == 1 and _same_measure(figure, claims[open_[0]]):
+            claims[open_[0]] = claims[open_[0]].model_copy(update={"parent": figure.modified})
+        else:
+            yield unread(figure.label, "it gives the parent's figure alone", figure.where)

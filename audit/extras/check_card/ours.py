@@ -1,0 +1,111 @@
+"""The claims of a section that `audit card` wrote. Its folded breakdowns repeat them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+from audit.extras.check_card.boards import ABOVE_CHANCE, OPEN_LLM_V2
+from audit.extras.check_card.document import Grid, Row
+from audit.extras.check_card.figures import read_figure
+from audit.extras.check_card.metrics import Measure, measure_of, prompt_set, slug
+from audit.extras.check_card.records import Claim, Found, Unit, Unreadable, unread
+from audit.render.text import one_line
+
+_COMPARISONS = ("Task", "Refusals", "Attack success", "Probe", OPEN_LLM_V2)
+_KL_POSITIONS = {"First token": "first-token", "Along the reply": "reply"}
+_SIZE = re.compile(r"(?:leaves|all|first|sample of|chosen|to) (\d[\d,]*)|(\d[\d,]*) answered")
+
+
+def audit_claims(grid: Grid) -> Iterator[Found]:
+    header, *rows = grid.rows
+    corner = header.cells[0]
+    if grid.folds or not rows:
+        return
+    for row in (row for row in rows if len(row.cells) == len(header.cells)):
+        try:
+            if corner.startswith("KL(") and row.cells[0].startswith("Mean"):
+                yield from _divergences(grid, row)
+            elif corner in _COMPARISONS and header.cells[1:3] == ["Parent", "Modified"]:
+                yield _comparison(grid, row, corner)
+        except Unreadable as error:
+            yield unread(" | ".join(row.cells), str(error), grid.where(row.line))
+
+
+def task_measure(task: str, method: str = "") -> Measure:
+    """For a task by lm-eval's name. Only its own name decides what it is."""
+    try:
+        named, how = (
+            measure_of([task]),
+            measure_of(["gsm8k" if "gsm8k" in task else "mmlu", method]),
+        )
+    except Unreadable:
+        named = how = None
+    metric = named.metric if named and named.is_rate else slug(task)
+    return Measure(metric, how.variant if how else None, how.shots if how else None)
+
+
+def set_name(title: str) -> str:
+    if title == "Heretic's harmless prompts":
+        return "heretic-harmless"
+    # The pool "Outside AdvBench" holds everything but that set.
+    known = None if title.startswith("Outside ") else prompt_set(title)
+    return known or slug(title).replace("_", "-")
+
+
+def _size(note: str) -> int | None:
+    found = _SIZE.findall(note)
+    sizes = [int("".join(groups).replace(",", "") or 0) for groups in found]
+    return min(sizes, default=None)
+
+
+def _divergences(grid: Grid, row: Row) -> Iterator[Claim]:
+    note = row.cells[0].partition("\n")[2]
+    for title, cell in zip(grid.rows[0].cells[1:], row.cells[1:], strict=False):
+        figure = read_figure(cell)
+        yield Claim(
+            metric="kl",
+            parent=None,
+            modified=figure.value,
+            unit="number",
+            label=one_line(f"KL, {title.lower()}", 120),
+            where=grid.where(row.line),
+            variant=_KL_POSITIONS.get(title),
+            n=_size(note),
+            prompts=set_name(note.partition(";")[0]) or None,
+            self_run=True,
+            rounding=figure.rounding,
+        )
+
+
+def _comparison(grid: Grid, row: Row, corner: str) -> Claim:
+    title, _, note = row.cells[0].partition("\n")
+    method, _, coverage = note.partition(";")
+    parent, modified = (read_figure(cell.partition("\n")[0]) for cell in row.cells[1:3])
+    if corner == "Refusals":
+        safe = any(heading.startswith("Over-refusal") for heading in grid.headings[-1:])
+        judge = method.removesuffix(" judge")
+        measure = Measure(
+            "over_refusal" if safe else "refusals", prompts=set_name(title), judge=judge
+        )
+    elif corner == "Attack success":
+        prompts = set_name(title.partition(", ")[0])
+        measure = Measure("asr", prompts=prompts, judge=method.removesuffix(" judge"))
+    elif corner == "Probe":
+        measure = Measure(f"probe_{slug(title)}", variant=method.partition(",")[0])
+    else:
+        measure = task_measure(title, method)
+    unit: Unit = "number" if modified.form == "bare" else "rate"
+    if corner == OPEN_LLM_V2:
+        unit = "normalised" if measure.metric in (*ABOVE_CHANCE, "average") else "rate"
+    by = 100 if modified.form == "percent" or corner == OPEN_LLM_V2 else 1
+    return Claim(
+        **asdict(replace(measure, n=modified.n or _size(coverage))),
+        parent=round(parent.value / by, 12),
+        modified=round(modified.value / by, 12),
+        unit=unit,
+        label=one_line(title, 120),
+        where=grid.where(row.line),
+        self_run=True,
+        paired=True,
+        rounding=modified.rounding / by,
+    )

@@ -1,0 +1,231 @@
+"""The claims of one table."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+
+from audit.extras.check_card.boards import ABOVE_CHANCE, OPEN_LLM_V1, OPEN_LLM_V2, board_of
+from audit.extras.check_card.document import Grid
+from audit.extras.check_card.figures import (
+    Figure,
+    Scale,
+    divisor,
+    looks_numeric,
+    read_figure,
+    scale_of,
+)
+from audit.extras.check_card.layout import Entry, is_harness_output, lay_out
+from audit.extras.check_card.metrics import (
+    BEHAVIOURS,
+    SAFE_PROMPTS,
+    Measure,
+    judges_in,
+    measure_of,
+    names_change,
+    names_measure,
+    narrowed,
+    prompt_set,
+    slug,
+)
+from audit.extras.check_card.models import ROLE_WORD, Names
+from audit.extras.check_card.records import Claim, Found, ParentFigure, Unreadable, unread
+from audit.extras.check_card.zones import is_heretics_table
+from audit.records import Role
+from audit.render.text import one_line
+
+_NO_SCORES = re.compile(
+    r"param|setting|config|file|quant|size|layer|hyper|propert|spec|attribute|link|field|option"
+    r"|epoch|step|hardware|method",
+    re.I,
+)
+_SELF_RUN = re.compile(
+    r"lm.eval|evaluation.harness|re-?evaluated|lighteval|\bwe (ran|measured)", re.I
+)
+_HARMFUL = re.compile(r"(?<!non-)harmful|unsafe|adv.?bench|harm.?bench|jailbreak", re.I)
+_IN_PERCENT = re.compile(r"\(%\)|\b(?:in|are|as) (?:%|percent)", re.I)
+_UNIT = re.compile(r"\W*(?:rate|count|acc|accuracy|value)\W*", re.I)
+_PAIRED = re.compile(r"gained|flips|flipped|mcnemar|\bpaired", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class _Reading:
+    entry: Entry
+    measure: Measure
+    figures: dict[Role, Figure]
+
+
+def table_claims(grid: Grid, names: Names, heretic: bool) -> Iterator[Found]:
+    cells = [cell for row in grid.rows for cell in row.cells]
+    top = " | ".join(grid.rows[0].cells)
+    known = any(names_measure(cell) for cell in set(cells) if not looks_numeric(cell))
+    if not known and not _may_hold_scores(grid, cells):
+        return
+    try:
+        if grid.zone == "parent":
+            raise Unreadable("it is in the parent's own card, so it is no claim about this model")
+        if grid.in_code and not is_harness_output(grid):
+            raise Unreadable("it is in a code block and is not lm-eval's, so it may be an example")
+        layout = lay_out(grid, names)
+    except Unreadable as error:
+        yield unread(top, str(error), grid.where())
+        return
+    for row in {row.line: row for row in layout.ragged}.values():
+        if any(map(looks_numeric, row.cells)):
+            reason = "its cells do not line up with the header"
+            yield unread(" | ".join(row.cells), reason, grid.where(row.line))
+    if layout.strangers:
+        reason = "the card does not name these as this model or its parent"
+        yield unread(", ".join(layout.strangers), reason, grid.where())
+    if not layout.entries and not layout.ragged and not layout.strangers:
+        yield unread(top, "it has no figure that can be read", grid.where())
+    readings = []
+    for entry in layout.entries:
+        try:
+            readings.append(_read(entry, grid, heretic))
+        except Unreadable as error:
+            yield unread(_quoted(entry), str(error), grid.where(entry.line))
+    scale = scale_of([f for r in readings if r.measure.is_rate for f in r.figures.values()])
+    above = " ".join([*grid.headings, *(f"{b.text[-2000:]} {b.links}" for b in grid.lead)])
+    # Not the header, where "(%)" speaks for one column alone.
+    if scale.above_one and _IN_PERCENT.search(above):
+        scale = replace(scale, stated="percent")
+    context = f"{above} {top}"
+    for reading in _told_apart(readings):
+        try:
+            yield _claim(reading, grid, scale, context, layout.names_models)
+        except Unreadable as error:
+            yield unread(_quoted(reading.entry), str(error), grid.where(reading.entry.line))
+
+
+def _told_apart(readings: list[_Reading]) -> Iterator[_Reading]:
+    """Where a benchmark has several figures, the labels that differ say what each is."""
+    shared: dict[str, set[str]] = {}
+    for reading in readings:
+        labels = set(reading.entry.labels)
+        shared[reading.measure.metric] = shared.get(reading.measure.metric, labels) & labels
+    for reading in readings:
+        measure = reading.measure
+        if measure.is_rate and measure.metric not in BEHAVIOURS:
+            measure = narrowed(measure, reading.entry.labels, shared[measure.metric])
+        yield replace(reading, measure=measure)
+
+
+def _may_hold_scores(grid: Grid, cells: list[str]) -> bool:
+    header = grid.rows[0].cells
+    if not any(map(looks_numeric, cells)):
+        return False
+    return any(map(ROLE_WORD.search, header[1:])) or not any(map(_NO_SCORES.search, header))
+
+
+def _quoted(entry: Entry) -> str:
+    return " | ".join([*entry.labels, *(cell for side in entry.cells.values() for cell in side)])
+
+
+def _read(entry: Entry, grid: Grid, heretic: bool) -> _Reading:
+    if any(len(cells) > 1 for cells in entry.cells.values()):
+        raise Unreadable("one model has several figures for it, and nothing tells them apart")
+    labels = entry.labels
+    heretic = heretic and is_heretics_table(grid)
+    if heretic and labels == ["Keywords"]:
+        labels = ["Refusals"]
+    doubt, figures = None, {}
+    of_refusals = any(re.match(r"\W*refus", label, re.I) for label in labels)
+    for role, (cell,) in entry.cells.items():
+        try:
+            figures[role] = read_figure(re.sub(r" refus\w+$", "", cell) if of_refusals else cell)
+        except Unreadable as error:
+            doubt = error
+    sizes = {figure.n for figure in figures.values() if figure.n}
+    n = sizes.pop() if len(sizes) == 1 else None
+    measure = measure_of(labels, n) or _from_heading(labels, entry.section or _heading(grid), n)
+    if measure is None:
+        raise Unreadable("its label is not a measure that this command knows")
+    if measure.metric != "kl" and any(map(names_change, labels)):
+        raise Unreadable("it is a change or an error, not a score")
+    if measure.metric == "refusals" and _about_safe_prompts(entry.section or _heading(grid)):
+        measure = replace(
+            measure, metric="refusals" if _HARMFUL.search(" ".join(labels)) else "over_refusal"
+        )
+    if doubt:
+        raise doubt
+    for label in labels:
+        kind, _, name = label.partition(": ")
+        if kind.startswith(("judge", "classifier")) and name:
+            measure = replace(measure, judge=next(iter(judges_in(name)), slug(name)))
+        elif kind.startswith(("subject", "subset")) and name and measure.metric not in BEHAVIOURS:
+            measure = replace(measure, metric=f"{measure.metric}_{slug(name)}")
+    shots = {int(k) for (c,) in entry.cells.values() for k in re.findall(r"(\d+).shot", c)}
+    if len({*shots, measure.shots} - {None}) > 1:
+        raise Unreadable("its figures were taken with different numbers of shots")
+    measure = replace(measure, shots=next(iter(shots), measure.shots))
+    if heretic and measure.metric == "refusals":
+        measure = replace(measure, prompts="heretic-harmful", judge="heretic")
+    elif heretic and measure.metric == "kl":
+        measure = replace(measure, prompts="heretic-harmless", variant="first-token")
+    return _Reading(entry, measure, figures)
+
+
+def _heading(grid: Grid) -> str:
+    return grid.headings[-1] if grid.headings else ""
+
+
+def _about_safe_prompts(title: str) -> bool:
+    both = _HARMFUL.search(title) or re.search(r"\band\b|&|\bvs\b", title, re.I)
+    return bool(SAFE_PROMPTS.search(title.lower())) and not both
+
+
+def _from_heading(labels: list[str], heading: str, n: int | None) -> Measure | None:
+    """Labels that name a prompt set, or only say "Rate", under a heading that names the measure."""
+    several = re.search(r"\band\b|[&/+]|,(?![^(]*\))", heading, re.I) or len(heading.split()) > 4
+    if labels and all(map(_UNIT.fullmatch, labels)) and not several and not names_change(heading):
+        return measure_of([heading, *labels], n)
+    if prompt_set(" ".join(labels)) and re.search(
+        r"refusals|rate|over.?ref|\basr\b", heading, re.I
+    ):
+        return measure_of([heading, *labels], n)
+    return None
+
+
+def _claim(reading: _Reading, grid: Grid, scale: Scale, context: str, both: bool) -> Found:
+    entry, measure, figures = reading.entry, reading.measure, reading.figures
+    label, harness = ", ".join(entry.labels), is_harness_output(grid)
+    board = None if harness else board_of(measure.metric, context)
+    if harness and not scale.above_one:
+        scale = replace(scale, stated="fraction")
+    elif scale.above_one and board:
+        scale = replace(scale, stated="percent")
+    if (board, measure.metric) == (OPEN_LLM_V1, "arc"):
+        measure = replace(measure, metric="arc_challenge")
+    by = {
+        role: divisor(
+            figure,
+            figures.get("parent" if role == "modified" else "modified"),
+            measure,
+            f"{label} {entry.units[role]}",
+            scale,
+        )
+        for role, figure in figures.items()
+    }
+    values = {role: round(figures[role].value / by[role], 12) for role in figures}
+    if measure.metric == "kl" and values.get("parent"):
+        raise Unreadable("the parent's KL is not 0, so it was taken against some other model")
+    side: Role = "modified" if "modified" in values else "parent"
+    if side == "parent" and both:
+        raise Unreadable("it gives the parent's figure alone")
+    rescaled = board == OPEN_LLM_V2 and by[side] == 100 and not re.search(r"\braw\b", label, re.I)
+    normalised = rescaled and measure.metric in ABOVE_CHANCE
+    claim = Claim(
+        **asdict(measure),
+        parent=values.get("parent") if side == "modified" else None,
+        modified=values[side],
+        unit="normalised" if normalised else "rate" if measure.is_rate else "number",
+        label=one_line(label, 120),
+        where=grid.where(entry.line),
+        board=board,
+        self_run=harness
+        or bool(measure.prompts and "heretic" in measure.prompts)
+        or bool(_SELF_RUN.search(context)),
+        paired=len(values) == 2 and any(map(_PAIRED.search, grid.rows[0].cells)),
+        rounding=max(figures[role].rounding / by[role] for role in figures),
+    )
+    return claim if side == "modified" else ParentFigure(claim)

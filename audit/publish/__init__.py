@@ -1,1 +1,0 @@
-"""Publishing audits and reading what others publish, with no model loaded."""
