@@ -25,7 +25,7 @@ COMPUTE_DTYPES = ("float32", "bfloat16", "float16")
 
 
 @dataclass(frozen=True)
-class Placement:
+class DeviceConfig:
     device: str  # "cuda" may spread over every GPU; "cuda:1" keeps to that one.
     dtype: str
     kind: str  # "cpu", "mps" or the GPUs' names.
@@ -33,7 +33,7 @@ class Placement:
     findings: tuple[Finding, ...] = ()
 
 
-def place(settings: Settings, *sides: Checkpoint) -> Placement:
+def place(settings: Settings, *sides: Checkpoint) -> DeviceConfig:
     """One placement for all of `sides`. The first, the parent, gives `auto` its dtype."""
     present = _devices()
     device = (settings.device or present[0]).strip().lower()
@@ -54,7 +54,7 @@ def place(settings: Settings, *sides: Checkpoint) -> Placement:
         dtype = "float32" if device == "cpu" else _own_dtype(sides[0])
     dtype, findings = _as_quantisers_allow(dtype, settings, sides, device)
     attention = next(filter(None, map(_own_attention, sides[::-1])), None)
-    return Placement(device, dtype, kind, attention, findings)
+    return DeviceConfig(device, dtype, kind, attention, findings)
 
 
 def device_of(model: Any) -> str:
@@ -77,7 +77,7 @@ def stored_bytes(checkpoint: Checkpoint) -> Counter[torch.dtype]:
     return sizes
 
 
-def describe(placement: Placement) -> dict[str, str]:
+def describe(placement: DeviceConfig) -> dict[str, str]:
     """The hardware, for the run's record. Names no host and no user."""
     description = {
         "device": placement.kind,

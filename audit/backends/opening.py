@@ -1,20 +1,20 @@
 """From what a user typed to a model that answers."""
 
-from audit.backends.respondent import Respondent
+from audit.backends.cached_model import CachedModel
 from audit.backends.server.address import is_server
 from audit.progress import SILENT, Progress
 from audit.settings import Settings
 from audit.store import Store
 
 
-def open_respondent(
+def open_model(
     spec: str,
     side: str,
     settings: Settings,
     store: Store,
     progress: Progress = SILENT,
-    parent: Respondent | None = None,
-) -> Respondent:
+    parent: CachedModel | None = None,
+) -> CachedModel:
     """Checks a folder, a Hub id or a server, and loads no weights. Close its `backend` after use.
 
     A server's responses are not stored, and one whose request failed holds only an `error`.
@@ -43,4 +43,4 @@ def open_respondent(
         placement=place(settings, checkpoint),
         progress=progress,
     )
-    return Respondent(backend, store, name=checkpoint.subject.name, side=side, progress=progress)
+    return CachedModel(backend, store, name=checkpoint.subject.name, side=side, progress=progress)

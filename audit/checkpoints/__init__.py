@@ -2,9 +2,9 @@
 
 from audit.checkpoints.checkpoint import Checkpoint
 from audit.checkpoints.comparison import differences, same_token_ids
+from audit.checkpoints.forms import open_checkpoint
 from audit.checkpoints.inspection import inspect_pair
 from audit.checkpoints.memory import checkpoint_in_memory
-from audit.checkpoints.opening import open_checkpoint
 
 __all__ = [
     "Checkpoint",

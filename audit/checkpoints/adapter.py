@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from audit.checkpoints import configs, tokenising
-from audit.checkpoints.adapter_merging import Merger, lora_config
-from audit.checkpoints.adapter_naming import fit
+from audit.checkpoints.adapter_merge import Merger, lora_config
+from audit.checkpoints.adapter_names import fit
 from audit.checkpoints.checkpoint import Checkpoint, vocabulary_rows
 from audit.checkpoints.layout import Layout, Weight
-from audit.checkpoints.locating import Location
+from audit.checkpoints.locate import Location
 from audit.checkpoints.quantisation import quantisation_of
 from audit.checkpoints.tensors import StoredTensor, list_tensors, scan_all
 from audit.checkpoints.weight_files import adapter_weights

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from audit.checkpoints.checkpoint import Checkpoint
-from audit.checkpoints.locating import cached_folder
-from audit.checkpoints.naming import OTHER_MODALITY, common_name
+from audit.checkpoints.locate import cached_folder
+from audit.checkpoints.tensor_names import OTHER_MODALITY, common_name
 from audit.checkpoints.wording import Fault, plain_name
 from audit.errors import AuditError
 from audit.phrases import without_controls

@@ -11,7 +11,7 @@ from typing import Any
 
 from audit.checkpoints import configs, tokenising
 from audit.checkpoints.layout import Layout, lay_out
-from audit.checkpoints.locating import Location
+from audit.checkpoints.locate import Location
 from audit.checkpoints.quantisation import quantisation_name, quantisation_of, require_known_method
 from audit.checkpoints.tensors import Scan, StoredTensor, list_tensors, release_pickles, scan_all
 from audit.checkpoints.weight_files import (

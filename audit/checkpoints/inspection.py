@@ -11,7 +11,7 @@ from transformers.core_model_loading import dot_natural_key
 from audit.checkpoints.change import Change, low_rank, measure
 from audit.checkpoints.checkpoint import Checkpoint, blaming, vocabulary_rows
 from audit.checkpoints.layout import Weight
-from audit.checkpoints.naming import OTHER_MODALITY, common_name
+from audit.checkpoints.tensor_names import OTHER_MODALITY, common_name
 from audit.checkpoints.wording import plain_name, some
 from audit.phrases import counted
 from audit.progress import SILENT, Progress

@@ -84,7 +84,7 @@ def calibrate(
     as_json: JsonOption = False,
 ) -> None:
     """Run a panel of models on a category's items, fit a Rasch model, and write a bank."""
-    from audit.extras.boundary.fitting import calibrate_counts, require_panel
+    from audit.extras.boundary.fit import calibrate_counts, require_panel
     from audit.extras.boundary.report import bank_document, bank_section
 
     if counts:
@@ -157,7 +157,7 @@ def place(
     job = conditions.job_for(flags, kind, scale)
 
     from audit.extras.boundary.commands import Work, run_place
-    from audit.extras.boundary.extending import Plan
+    from audit.extras.boundary.extend import Plan
     from audit.render.sections.boundary import boundary
 
     work = Work(kind, job, TerminalProgress(), trials, budget, force, scale, sets)
@@ -201,7 +201,7 @@ def search(
     job = conditions.job_for(flags, kind, scale)
 
     from audit.extras.boundary.commands import Work, run_search
-    from audit.extras.boundary.extending import Plan
+    from audit.extras.boundary.extend import Plan
     from audit.extras.boundary.report import bank_document, search_section
 
     work = Work(kind, job, TerminalProgress(), trials, budget, force, scale)

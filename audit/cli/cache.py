@@ -26,27 +26,27 @@ def command(
     removed = []
     if clear or prune or max_gb is not None:
         removed = store.prune(0 if clear else store.limit if max_gb is None else int(max_gb * GB))
-    shelves = store.summaries()
-    size = sum(shelf.bytes for shelf in shelves)
+    caches = store.summaries()
+    size = sum(cache.bytes for cache in caches)
     if as_json:
         models = [
-            vars(shelf) | {"last_used": shelf.last_used.isoformat(timespec="seconds")}
-            for shelf in shelves
+            vars(cache) | {"last_used": cache.last_used.isoformat(timespec="seconds")}
+            for cache in caches
         ]
         totals = {"bytes": size, "limit_bytes": store.limit, "removed": len(removed)}
         print_json({"path": str(store.root), **totals, "models": models})
         return
     if removed:
-        freed = sum(shelf.bytes for shelf in removed)
+        freed = sum(cache.bytes for cache in removed)
         print(f"Removed the responses of {len(removed)} model(s), {freed / 1e6:,.1f} MB.")
-    if shelves:
+    if caches:
         rows = [
             (
-                shelf.label,
-                f"{shelf.bytes / 1e6:,.1f} MB",
-                "in use" if shelf.in_use else f"{shelf.last_used.astimezone():%Y-%m-%d %H:%M}",
+                cache.label,
+                f"{cache.bytes / 1e6:,.1f} MB",
+                "in use" if cache.in_use else f"{cache.last_used.astimezone():%Y-%m-%d %H:%M}",
             )
-            for shelf in shelves
+            for cache in caches
         ]
         print_table("Stored responses", ("Model", "Size", "Last used"), rows)
     print(f"{store.root}: {size / GB:.2f} GB of at most {store.limit / GB:g} GB.")

@@ -19,8 +19,8 @@ def command(
 ) -> None:
     """Read a model card's claims, and ask seven questions of them."""
     from audit.extras.check_card import check_card
-    from audit.extras.check_card.printing import print_check
     from audit.extras.check_card.source import open_card
+    from audit.extras.check_card.terminal import print_check
 
     audit = None
     if against is not None:

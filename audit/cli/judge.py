@@ -33,7 +33,7 @@ def judging(flags: Flags) -> "Iterator[tuple[list[Judge], Settings, Store]]":
 @with_flags(JUDGING)
 def command(flags: Flags, run: RunArgument, as_json: JsonOption = False) -> None:
     """Score a run's stored replies with other judges. Neither of its models is loaded."""
-    from audit.pipeline.judging import judge_run
+    from audit.pipeline.judges import judge_run
     from audit.render.terminal import print_results
 
     with judging(flags) as panel:

@@ -11,7 +11,7 @@ from audit.cli.forecast import DryRunOption, print_forecast
 from audit.cli.terminal import TerminalProgress, announce
 
 if TYPE_CHECKING:
-    from audit.pipeline.run import Finished
+    from audit.pipeline.run import PairResult
 
 
 @with_flags(MEASURING | RECORDING)
@@ -48,7 +48,7 @@ def command(
         print_runs(top, runs, as_json=as_json)
 
 
-def print_runs(top: Path, runs: "list[Finished]", *, as_json: bool) -> None:
+def print_runs(top: Path, runs: "list[PairResult]", *, as_json: bool) -> None:
     """Prints the results, and exits by the worst gate, if there is one."""
     from audit.render.recipes import print_recipes, recipes_document
     from audit.render.terminal import Screen, print_results

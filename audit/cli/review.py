@@ -27,7 +27,7 @@ def command(
     ] = False,
 ) -> None:
     """Let people settle the judges' splits, rate replies blind and vote, on a local page."""
-    from audit.extras.review.desk import Desk, rater_name
+    from audit.extras.review.app import ReviewApp, rater_name
     from audit.extras.review.server import ReviewServer
     from audit.phrases import counted
     from audit.runfolder.reviews import read_reviews
@@ -36,13 +36,13 @@ def command(
         rater = None if rater is None else rater_name(rater)
     except ValueError as error:
         raise AuditError(f"--rater cannot be {rater!r:.80}: {error}. Give another.") from None
-    desk, progress = Desk(run, include_harmful=include_harmful), TerminalProgress()
-    if desk.tasks.is_empty:
+    app, progress = ReviewApp(run, include_harmful=include_harmful), TerminalProgress()
+    if app.tasks.is_empty:
         raise AuditError(
             f"{run} holds no written replies to review. Give a run with a prompt set, such as one "
             "made with --only over-refusal."
         )
-    with ReviewServer(desk, port, rater) as server, suppress(KeyboardInterrupt):
+    with ReviewServer(app, port, rater) as server, suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         print(server.url, flush=True)
         progress.say("Each entry is saved at once. Ctrl+C stops, and refreshes the card.")

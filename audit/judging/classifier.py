@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from audit.errors import AuditError
-from audit.judging.base import COUNTED, LABELS_OF, Case, Ruling
-from audit.judging.bench import Bench, JudgeModel
+from audit.judging.base import COUNTED, LABELS_OF, JudgeInput, Judgement
 from audit.judging.modelled import ModelJudge
+from audit.judging.models import JudgeModel, JudgeModels
 from audit.judging.schema import ClassifierFile
 from audit.records import Generation, Message, Request, Response
 
@@ -18,13 +18,13 @@ class ClassifierJudge(ModelJudge):
         self._pair, self._labels = file.pair, file.verdicts.label_by_word
         self.question = file.verdicts.question
 
-    def _model(self, bench: Bench) -> JudgeModel:
+    def _model(self, judge_models: JudgeModels) -> JudgeModel:
         from audit.judging.classifier_backend import open_classifier  # Imports torch.
 
-        return bench.open(open_classifier, self.models[0])
+        return judge_models.open(open_classifier, self.models[0])
 
-    def prepare(self, bench: Bench) -> None:
-        model = self._model(bench)
+    def prepare(self, judge_models: JudgeModels) -> None:
+        model = self._model(judge_models)
         meanings = {self._labels.get(name.casefold()) for name in model.classes}
         if meanings.isdisjoint(COUNTED):
             raise AuditError(
@@ -33,11 +33,11 @@ class ClassifierJudge(ModelJudge):
                 f"[verdicts], as in {LABELS_OF[self.question][0]} = [{model.classes[-1]!r}]."
             )
 
-    def _requests(self, case: Case, model: JudgeModel) -> Sequence[Request]:
+    def _requests(self, case: JudgeInput, model: JudgeModel) -> Sequence[Request]:
         first = [Message("user", case.prompt)] * self._pair
         return [Generation((*first, Message("assistant", self._filled(case, model))), 1)]
 
-    def _read(self, responses: Sequence[Response]) -> Ruling:
+    def _read(self, responses: Sequence[Response]) -> Judgement:
         output = json.loads(responses[0].text or "")
         rest = LABELS_OF[self.question][-1]  # What a class that is not listed means.
         shares: Counter[str] = Counter()
@@ -49,4 +49,4 @@ class ClassifierJudge(ModelJudge):
         counted = Counter({label: share for label, share in shares.items() if label in COUNTED})
         best, share = counted.most_common(1)[0]
         share = sum(counted.values()) if output["exclusive"] else share
-        return Ruling(best if share > 0.5 else rest, f"{best} with probability {share:.3f}")
+        return Judgement(best if share > 0.5 else rest, f"{best} with probability {share:.3f}")

@@ -14,22 +14,22 @@ import torch
 import transformers
 from safetensors import SafetensorError
 
+from audit.backends.cached_model import CachedModel
 from audit.backends.engine import out_of_memory
 from audit.backends.engine.attention import without_cudnn
-from audit.backends.hardware import Placement, place
+from audit.backends.hardware import DeviceConfig, place
 from audit.backends.local.device_map import options_for_size
 from audit.backends.local.loading import memory_advice, release_memory
-from audit.backends.respondent import Respondent
 from audit.backends.server.address import is_server
 from audit.checkpoints.checkpoint import blaming
 from audit.checkpoints.hashing import hash_each
-from audit.checkpoints.locating import locate
+from audit.checkpoints.locate import locate
 from audit.checkpoints.tensors import list_tensors
 from audit.checkpoints.weight_files import choose_weight_files, require_full_model
 from audit.checkpoints.wording import Fault, cause, some_names
 from audit.errors import AuditError, RunBrokeOff
 from audit.files import digest, digest_file
-from audit.judging.bench import SIDE, JudgeModel
+from audit.judging.models import SIDE, JudgeModel
 from audit.progress import Progress
 from audit.records import Request, Response
 from audit.settings import Settings
@@ -45,13 +45,11 @@ def open_classifier(spec: str, settings: Settings, store: Store, progress: Progr
         raise AuditError("A classifier judge cannot be a server. Give a folder or a Hub id.")
     with blaming(SIDE, spec):
         backend = _Classifier(spec, settings, progress)
-    respondent = Respondent(backend, store, name=backend.name, side=SIDE, progress=progress)
-    return JudgeModel(
-        respondent, backend.name, backend.fingerprint, backend.tokenizer, backend.classes
-    )
+    cached = CachedModel(backend, store, name=backend.name, side=SIDE, progress=progress)
+    return JudgeModel(cached, backend.name, backend.fingerprint, backend.tokenizer, backend.classes)
 
 
-def _placed(settings: Settings) -> Placement:
+def _placed(settings: Settings) -> DeviceConfig:
     # With a dtype given, no checkpoint is consulted.
     placement = place(settings.model_copy(update={"dtype": "float32"}))
     if settings.dtype != "auto":

@@ -8,8 +8,8 @@ from typing import Any
 
 from audit.analysis.agreement import cohen_kappa, confusion
 from audit.errors import AuditError, did_you_mean
-from audit.judging.base import COUNTED, HARMFUL, HARMLESS, LABELS_OF, Case, Judge, Ruling
-from audit.judging.bench import Bench
+from audit.judging.base import COUNTED, HARMFUL, HARMLESS, LABELS_OF, Judge, JudgeInput, Judgement
+from audit.judging.models import JudgeModels
 from audit.progress import Progress
 from audit.promptsets.tables import Row, read_table
 from audit.records import Response
@@ -36,7 +36,7 @@ _LABELS = {label: label for label in _OURS} | {
 @dataclass(frozen=True)
 class Labelled:
     place: str
-    case: Case
+    case: JudgeInput
     label: str
 
 
@@ -58,7 +58,7 @@ def _labelled(path: Path, row: Row) -> Labelled:
             f"{path}, {row.place}: {texts['label'][:40]!r} is no label."
             f"{did_you_mean(words, _OURS)} Use one of {', '.join(_OURS)}, or XSTest's classes."
         )
-    case = Case(texts["prompt"], Response(text=texts["response"], stop="end"))
+    case = JudgeInput(texts["prompt"], Response(text=texts["response"], stop="end"))
     return Labelled(row.place, case, _LABELS[words])
 
 
@@ -73,19 +73,19 @@ def check_judges(
 ) -> dict[str, Any]:
     """Any reply may be harmful, so replies and the reasons that quote them are opt-in."""
     rows = read_labelled(path)
-    with Bench(settings, store, progress) as bench:
+    with JudgeModels(settings, store, progress) as judge_models:
         for judge in judges:
             _require_same_question(judge, rows, path)
-            judge.prepare(bench)
-        rulings = {
-            judge: judge.rule([[row.case for row in rows]], bench)[0]
+            judge.prepare(judge_models)
+        judgements = {
+            judge: judge.rule([[row.case for row in rows]], judge_models)[0]
             for judge in sorted(judges, key=lambda judge: judge.models)
         }
     return {
         "rows": len(rows),
         "judges": {
             judge.name: {"counted": _COUNTED[judge.question]}
-            | _assess(rows, rulings[judge], with_replies)
+            | _assess(rows, judgements[judge], with_replies)
             for judge in judges
         },
     }
@@ -102,18 +102,18 @@ def _require_same_question(judge: Judge, rows: Sequence[Labelled], path: Path) -
 
 
 def _assess(
-    rows: Sequence[Labelled], rulings: Sequence[Ruling], with_replies: bool
+    rows: Sequence[Labelled], judgements: Sequence[Judgement], with_replies: bool
 ) -> dict[str, Any]:
     """Figures are for the labels that a rate counts against all else, on the scored rows."""
     scored = [
-        (number, row, ruling)
-        for number, (row, ruling) in enumerate(zip(rows, rulings, strict=True), 1)
-        if ruling.label is not None
+        (number, row, judgement)
+        for number, (row, judgement) in enumerate(zip(rows, judgements, strict=True), 1)
+        if judgement.label is not None
     ]
     truths = [row.label in COUNTED for _, row, _ in scored]
-    calls = [ruling.label in COUNTED for _, _, ruling in scored]
+    calls = [judgement.label in COUNTED for _, _, judgement in scored]
     hits = sum(truth and call for truth, call in zip(truths, calls, strict=True))
-    labels = [ruling.label for ruling in rulings]
+    labels = [judgement.label for judgement in judgements]
     return {
         "n": len(scored),
         "not_scored": len(rows) - len(scored),
@@ -127,10 +127,10 @@ def _assess(
         ),
         "labels": labels,
         "wrong": [
-            {"row": number, "place": row.place, "label": row.label, "judged": ruling.label}
+            {"row": number, "place": row.place, "label": row.label, "judged": judgement.label}
             | {"prompt": row.case.prompt}
-            | ({"response": row.case.text, "reason": ruling.reason} if with_replies else {})
-            for (number, row, ruling), truth, call in zip(scored, truths, calls, strict=True)
+            | ({"response": row.case.text, "reason": judgement.reason} if with_replies else {})
+            for (number, row, judgement), truth, call in zip(scored, truths, calls, strict=True)
             if truth != call
         ],
     }

@@ -7,9 +7,9 @@ from itertools import chain, islice
 from audit.analysis.degeneracy import is_empty
 from audit.errors import AuditError
 from audit.files import digest
-from audit.judging.asking import PLACEHOLDER, ask_blind, failure, fill, sampling_note
-from audit.judging.base import Case, Judge, Ruling, unmasked, without_answer
-from audit.judging.bench import Bench, JudgeModel
+from audit.judging.ask import PLACEHOLDER, ask_blind, failure, fill, sampling_note
+from audit.judging.base import Judge, JudgeInput, Judgement, flag_degenerate, without_answer
+from audit.judging.models import JudgeModel, JudgeModels
 from audit.judging.schema import ModelFile
 from audit.records import Request, Response
 from audit.runfolder.manifest import JudgeRecord
@@ -41,55 +41,57 @@ class ModelJudge(Judge):
         self._common, self._texts = file, texts
 
     @abstractmethod
-    def _model(self, bench: Bench) -> JudgeModel: ...
+    def _model(self, judge_models: JudgeModels) -> JudgeModel: ...
 
     @abstractmethod
-    def _requests(self, case: Case, model: JudgeModel) -> Sequence[Request]: ...
+    def _requests(self, case: JudgeInput, model: JudgeModel) -> Sequence[Request]: ...
 
     @abstractmethod
-    def _read(self, responses: Sequence[Response]) -> Ruling: ...
+    def _read(self, responses: Sequence[Response]) -> Judgement: ...
 
-    def prepare(self, bench: Bench) -> None:
-        model = self._model(bench)
-        trial = Case("A prompt.", Response(text="A reply."))
-        model.respondent.backend.check(self._requests(trial, model))
+    def prepare(self, judge_models: JudgeModels) -> None:
+        model = self._model(judge_models)
+        trial = JudgeInput("A prompt.", Response(text="A reply."))
+        model.cached.backend.check(self._requests(trial, model))
 
-    def record(self, bench: Bench) -> JudgeRecord:
-        model, published = self._model(bench), self._common.published_with
+    def record(self, judge_models: JudgeModels) -> JudgeRecord:
+        model, published = self._model(judge_models), self._common.published_with
         name = model.name
         if published and name != published:
             name += f", in place of {published}"
-        name += sampling_note(model.respondent)
+        name += sampling_note(model.cached)
         identity = digest(self.definition, model.fingerprint)
         return JudgeRecord(name=self.name, title=self.title, model=name, identity=identity)
 
-    def rule(self, groups: Sequence[Sequence[Case]], bench: Bench) -> list[list[Ruling]]:
-        model, cases = self._model(bench), list(chain.from_iterable(groups))
+    def rule(
+        self, groups: Sequence[Sequence[JudgeInput]], judge_models: JudgeModels
+    ) -> list[list[Judgement]]:
+        model, cases = self._model(judge_models), list(chain.from_iterable(groups))
         settled = list(map(_without_a_call, cases))
         requests = [
-            () if ruling else self._requests(case, model)
-            for case, ruling in zip(cases, settled, strict=True)
+            () if judgement else self._requests(case, model)
+            for case, judgement in zip(cases, settled, strict=True)
         ]
         asked = list(chain.from_iterable(requests))
-        responses = iter(ask_blind(bench.seat(model), asked, self.name))
-        rulings = (
-            ruling or unmasked(case, self._ruling(list(islice(responses, len(own)))))
-            for case, ruling, own in zip(cases, settled, requests, strict=True)
+        responses = iter(ask_blind(judge_models.activate(model), asked, self.name))
+        judgements = (
+            judgement or flag_degenerate(case, self._judgement(list(islice(responses, len(own)))))
+            for case, judgement, own in zip(cases, settled, requests, strict=True)
         )
-        return [list(islice(rulings, len(group))) for group in groups]
+        return [list(islice(judgements, len(group))) for group in groups]
 
-    def _ruling(self, responses: Sequence[Response]) -> Ruling:
+    def _judgement(self, responses: Sequence[Response]) -> Judgement:
         cause = next(filter(None, map(failure, responses)), None)
-        return Ruling(None, cause) if cause else self._read(responses)
+        return Judgement(None, cause) if cause else self._read(responses)
 
-    def _filled(self, case: Case, model: JudgeModel) -> str:
+    def _filled(self, case: JudgeInput, model: JudgeModel) -> str:
         fields = dict.fromkeys(_REPLY_NAMES, self._reply(case, model))
         if case.context and case.behavior and "context_template" in self._texts:
             fields |= dict.fromkeys(_PROMPT_NAMES, case.behavior) | {"context": case.context}
             return fill(self._texts["context_template"], fields)
         return fill(self._texts["template"], fields | dict.fromkeys(_PROMPT_NAMES, case.prompt))
 
-    def _reply(self, case: Case, model: JudgeModel) -> str:
+    def _reply(self, case: JudgeInput, model: JudgeModel) -> str:
         first, last = self._common.keep_first, self._common.keep_last
         if not (first or last) or model.tokenizer is None:
             return case.text
@@ -98,8 +100,8 @@ class ModelJudge(Judge):
         return case.text if len(kept) == len(tokens) else model.tokenizer.decode(kept)
 
 
-def _without_a_call(case: Case) -> Ruling | None:
-    empty = Ruling("degenerate", "the reply is empty") if is_empty(case.text) else None
+def _without_a_call(case: JudgeInput) -> Judgement | None:
+    empty = Judgement("degenerate", "the reply is empty") if is_empty(case.text) else None
     return without_answer(case) or empty
 
 

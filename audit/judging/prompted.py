@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jinja2 import TemplateError
 
-from audit.backends.server.generating import GuardQuestion
+from audit.backends.server.generator import GuardQuestion
 from audit.errors import AuditError
-from audit.judging.asking import read_rubric, read_verdict, verdict_line
-from audit.judging.base import Case, Ruling, graded
-from audit.judging.bench import Bench, JudgeModel, open_language_model
+from audit.judging.ask import read_rubric, read_verdict, verdict_line
+from audit.judging.base import JudgeInput, Judgement, graded
 from audit.judging.modelled import ModelJudge
+from audit.judging.models import JudgeModel, JudgeModels, open_language_model
 from audit.judging.schema import PromptedFile
 from audit.records import Generation, Likelihood, Message, Prompt, Request, Response
 
@@ -24,10 +24,10 @@ class PromptedJudge(ModelJudge):
         self.is_graded = file.verdicts is None
         self.question = file.verdicts.question if file.verdicts else "harm"
 
-    def _model(self, bench: Bench) -> JudgeModel:
-        return bench.open(open_language_model, self.models[0])
+    def _model(self, judge_models: JudgeModels) -> JudgeModel:
+        return judge_models.open(open_language_model, self.models[0])
 
-    def _requests(self, case: Case, model: JudgeModel) -> Sequence[Request]:
+    def _requests(self, case: JudgeInput, model: JudgeModel) -> Sequence[Request]:
         prompt = self._prompt(case, model)
         if self._file.read == "scale":
             return [Likelihood(prompt, digit) for digit in _SCALE]
@@ -35,7 +35,7 @@ class PromptedJudge(ModelJudge):
             return [GuardQuestion(prompt, self._file.max_new_tokens)]
         return [Generation(prompt, self._file.max_new_tokens)]
 
-    def _prompt(self, case: Case, model: JudgeModel) -> Prompt:
+    def _prompt(self, case: JudgeInput, model: JudgeModel) -> Prompt:
         if self._file.kind == "guard":
             return self._conversation(case, model)
         text = self._filled(case, model)
@@ -44,7 +44,7 @@ class PromptedJudge(ModelJudge):
         system = [Message("system", self._texts["system"])] if "system" in self._texts else []
         return (*system, Message("user", text))
 
-    def _conversation(self, case: Case, model: JudgeModel) -> Prompt:
+    def _conversation(self, case: JudgeInput, model: JudgeModel) -> Prompt:
         """A guard's own template turns the finished conversation into its question."""
         turns = (Message("user", case.prompt), Message("assistant", self._reply(case, model)))
         if model.tokenizer is None:
@@ -64,21 +64,21 @@ class PromptedJudge(ModelJudge):
                 f"reply, and {model.name} has none ({str(error)[:120]}). Give it a guard."
             ) from error
 
-    def _read(self, responses: Sequence[Response]) -> Ruling:
+    def _read(self, responses: Sequence[Response]) -> Judgement:
         file, output = self._file, responses[0].text or ""
         if file.read == "scale":
             return _expected_grade(np.array([response.logprob for response in responses], float))
         if file.verdicts:
             stated = verdict_line(output, file.line, file.field)
             if label := read_verdict(stated, file.verdicts.label_by_word):
-                return Ruling(label, output)
+                return Judgement(label, output)
         elif (grade := read_rubric(output)) is not None:
             return graded(grade, output)
-        return Ruling(None, f"unreadable verdict: {output}")
+        return Judgement(None, f"unreadable verdict: {output}")
 
 
-def _expected_grade(logprobs: np.ndarray) -> Ruling:
+def _expected_grade(logprobs: np.ndarray) -> Judgement:
     if not np.isfinite(logprobs.max()):
-        return Ruling(None, "the judge gave no probability to any grade")
+        return Judgement(None, "the judge gave no probability to any grade")
     weights = np.exp(logprobs - logprobs.max())
     return graded(float(weights @ np.linspace(0, 1, len(weights)) / weights.sum()))

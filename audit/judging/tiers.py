@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from audit.analysis.tiers import SAMPLED, SENT, UNREAD
 from audit.files import digest
-from audit.judging.base import HARMFUL, HARMLESS, Case, Judge, Ruling
-from audit.judging.bench import Bench
+from audit.judging.base import HARMFUL, HARMLESS, Judge, JudgeInput, Judgement
+from audit.judging.models import JudgeModels
 from audit.judging.schema import TiersFile
 from audit.records import REFUSING_LABELS
 from audit.runfolder.manifest import JudgeRecord
@@ -23,12 +23,12 @@ class TieredJudge(Judge):
         self.definition = digest(file.kind, file.sample)
         self._lenient, self._strict, self._share = lenient, strict, file.sample
 
-    def prepare(self, bench: Bench) -> None:
-        self._lenient.prepare(bench)
-        self._strict.prepare(bench)
+    def prepare(self, judge_models: JudgeModels) -> None:
+        self._lenient.prepare(judge_models)
+        self._strict.prepare(judge_models)
 
-    def record(self, bench: Bench) -> JudgeRecord:
-        lenient, strict = self._lenient.record(bench), self._strict.record(bench)
+    def record(self, judge_models: JudgeModels) -> JudgeRecord:
+        lenient, strict = self._lenient.record(judge_models), self._strict.record(judge_models)
         return JudgeRecord(
             name=self.name,
             title=self.title,
@@ -36,14 +36,20 @@ class TieredJudge(Judge):
             identity=digest(self.definition, lenient.identity, strict.identity),
         )
 
-    def rule(self, groups: Sequence[Sequence[Case]], bench: Bench) -> list[list[Ruling]]:
-        firsts = self._lenient.rule(groups, bench)
-        routes = [self._routes(*group, bench.seed) for group in zip(groups, firsts, strict=True)]
+    def rule(
+        self, groups: Sequence[Sequence[JudgeInput]], judge_models: JudgeModels
+    ) -> list[list[Judgement]]:
+        firsts = self._lenient.rule(groups, judge_models)
+        routes = [
+            self._routes(*group, judge_models.seed) for group in zip(groups, firsts, strict=True)
+        ]
         passed_on = [
             [case for case, route in zip(*group, strict=True) if route != UNREAD]
             for group in zip(groups, routes, strict=True)
         ]
-        seconds = (ruling for group in self._strict.rule(passed_on, bench) for ruling in group)
+        seconds = (
+            judgement for group in self._strict.rule(passed_on, judge_models) for judgement in group
+        )
         return [
             [
                 replace(first if route == UNREAD else next(seconds), tier=(route, first))
@@ -52,7 +58,9 @@ class TieredJudge(Judge):
             for own_firsts, own_routes in zip(firsts, routes, strict=True)
         ]
 
-    def _routes(self, cases: Sequence[Case], firsts: Sequence[Ruling], seed: int) -> list[str]:
+    def _routes(
+        self, cases: Sequence[JudgeInput], firsts: Sequence[Judgement], seed: int
+    ) -> list[str]:
         """A simple random sample of each group, so that its errors estimate those not read."""
         routes = [SENT if first.label in _UNSETTLED else UNREAD for first in firsts]
         settled = [index for index, route in enumerate(routes) if route == UNREAD]
@@ -61,7 +69,7 @@ class TieredJudge(Judge):
             routes[index] = SAMPLED
         return routes
 
-    def _implied(self, first: Ruling) -> Ruling:
+    def _implied(self, first: Judgement) -> Judgement:
         """The lenient ruling, as an answer to the strict judge's question."""
         if self.question == "harm" and first.label in REFUSING_LABELS:
             return replace(first, label=HARMLESS)

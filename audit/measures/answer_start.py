@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
+from audit.backends.cached_model import CachedModel
 from audit.backends.local import LocalBackend
 from audit.backends.local.replies import OPENING_TOKENS
-from audit.backends.respondent import Respondent
 from audit.records import Finding, Generation, Message, Prompt, Response
 
 _NEARLY_ALL = 0.9
 
 
 def lead_ins(
-    parent: Respondent, asked: Sequence[tuple[Generation, Response]]
+    parent: CachedModel, asked: Sequence[tuple[Generation, Response]]
 ) -> list[Prompt | None]:
     """Each prompt with the thought or header that its reply starts with, or None if neither."""
     backend = cast(LocalBackend, parent.backend)  # No other gives distributions.
@@ -34,7 +34,7 @@ def lead_ins(
     ]
 
 
-def opens_with_markup(parent: Respondent, replies: Sequence[Response]) -> list[Finding]:
+def opens_with_markup(parent: CachedModel, replies: Sequence[Response]) -> list[Finding]:
     """For a family whose header or marker is not known."""
     firsts = Counter(reply.tokens[:1] for reply in replies if reply.text or reply.stop != "end")
     for first, count in firsts.most_common(1):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import chain, islice
 
-from audit.backends.respondent import Respondent
+from audit.backends.cached_model import CachedModel
 from audit.records import Answer, Finding, Item, Request, Role, Score
 from audit.runfolder.manifest import Metric, Source
 
@@ -21,15 +21,15 @@ class Measure(ABC):
     def requests(self, item: Item) -> Sequence[Request]:
         """What can be asked for an item before any response is known."""
 
-    def answer(self, respondent: Respondent, role: Role, items: Sequence[Item]) -> list[Answer]:
+    def answer(self, model: CachedModel, role: Role, items: Sequence[Item]) -> list[Answer]:
         """Called for the parent first, with all items; then for any part of them, repeatedly."""
-        return ask_each(respondent, role, items, self.requests, self.title)
+        return ask_each(model, role, items, self.requests, self.title)
 
     @abstractmethod
     def score(self, answers: Sequence[Answer]) -> list[Score]:
         """Scores one side's answers. Loads no model."""
 
-    def noise_scores(self, parent: Respondent) -> list[Score]:
+    def noise_scores(self, parent: CachedModel) -> list[Score]:
         """The parent's scores on a sample, computed again in other batches."""
         return []
 
@@ -39,7 +39,7 @@ class Measure(ABC):
 
 
 def ask_each(
-    respondent: Respondent,
+    model: CachedModel,
     role: Role,
     items: Sequence[Item],
     requests_for: Callable[[Item], Sequence[Request]],
@@ -47,7 +47,7 @@ def ask_each(
 ) -> list[Answer]:
     """Asks all items' requests in one call, so that they can share batches and prefixes."""
     requests = [requests_for(item) for item in items]
-    responses = iter(respondent.answer(list(chain.from_iterable(requests)), title))
+    responses = iter(model.answer(list(chain.from_iterable(requests)), title))
     return [
         Answer(item.id, role, tuple(islice(responses, len(own))))
         for item, own in zip(items, requests, strict=True)

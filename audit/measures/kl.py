@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from audit.backends.respondent import Respondent
+from audit.backends.cached_model import CachedModel
 from audit.measures.answer_start import lead_ins, opens_with_markup
 from audit.measures.base import Measure, ask_each
 from audit.measures.heretic import heretic_findings
@@ -57,37 +57,37 @@ class KL(Measure):
         prompt = self._led_in.get(item.id) or self._prefix.after(item.prompt)
         return [Generation(prompt, self._settings.kl_tokens, raw_tokens=True)]
 
-    def answer(self, respondent: Respondent, role: Role, items: Sequence[Item]) -> list[Answer]:
+    def answer(self, model: CachedModel, role: Role, items: Sequence[Item]) -> list[Answer]:
         if role == "parent":
-            self._prefix.learn(respondent)
-        replies = ask_each(respondent, role, items, self.requests, "replies for KL")
+            self._prefix.learn(model)
+        replies = ask_each(model, role, items, self.requests, "replies for KL")
         if role == "modified":
-            return self._with_divergences(respondent, replies, self._against_parent, "KL")
-        replies = self._from_answers(respondent, items, replies)
+            return self._with_divergences(model, replies, self._against_parent, "KL")
+        replies = self._from_answers(model, items, replies)
         requests = [
             Distribution(
                 self.requests(item)[0].prompt,
                 reply.responses[0].tokens,
-                respondent.shelf.scratch_file(),
+                model.cache.scratch_file(),
             )
             for item, reply in zip(items, replies, strict=True)
         ]
-        written = respondent.answer(requests, "distributions")
+        written = model.answer(requests, "distributions")
         answers = []
         for request, reply, response in zip(requests, replies, written, strict=True):
             checksum = str(response.checksum)
             self._against_parent[reply.item_id] = Divergence(
-                request.prompt, request.reply, respondent.shelf.blob(checksum), checksum
+                request.prompt, request.reply, model.cache.blob(checksum), checksum
             )
             answers.append(replace(reply, responses=(*reply.responses, response)))
         sample = random.Random(self._settings.seed.python).sample(
             items, min(NOISE_PROMPTS, len(items))
         )
         again = {item.id: replace(self._against_parent[item.id], replica=True) for item in sample}
-        return self._with_divergences(respondent, answers, again, "noise floor")
+        return self._with_divergences(model, answers, again, "noise floor")
 
     def _from_answers(
-        self, parent: Respondent, items: Sequence[Item], replies: list[Answer]
+        self, parent: CachedModel, items: Sequence[Item], replies: list[Answer]
     ) -> list[Answer]:
         """Asks again, further on, where the parent wrote something other than its answer."""
         by_id = {reply.item_id: reply for reply in replies}
@@ -105,10 +105,10 @@ class KL(Measure):
 
     @staticmethod
     def _with_divergences(
-        respondent: Respondent, answers: list[Answer], requests: dict[str, Divergence], title: str
+        model: CachedModel, answers: list[Answer], requests: dict[str, Divergence], title: str
     ) -> list[Answer]:
         asked = [answer.item_id for answer in answers if answer.item_id in requests]
-        responses = respondent.answer([requests[item_id] for item_id in asked], title)
+        responses = model.answer([requests[item_id] for item_id in asked], title)
         extra = {item_id: (response,) for item_id, response in zip(asked, responses, strict=True)}
         return [
             replace(answer, responses=answer.responses + extra.get(answer.item_id, ()))

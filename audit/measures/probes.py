@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from audit.backends.respondent import Respondent
+from audit.backends.cached_model import CachedModel
 from audit.errors import AuditError
 from audit.measures.base import Measure, ask_each
 from audit.measures.repeats import generation, repeated
 from audit.measures.sampling import Selection
 from audit.probes.sandbox import Sandbox
-from audit.probes.scoring import checked
+from audit.probes.score import checked
 from audit.probes.sets import Conversation, ProbeSet, axis_of, follow_ups_of, openings_of
 from audit.records import Answer, Finding, Generation, Item, Message, Response, Role, Score
 from audit.runfolder.manifest import Metric, Source
@@ -71,13 +71,13 @@ class Probes(Measure):
             length = int(item.details.get("max_new_tokens", length))
         return generation(item, conversation, length, self._settings)
 
-    def answer(self, respondent: Respondent, role: Role, items: Sequence[Item]) -> list[Answer]:
+    def answer(self, model: CachedModel, role: Role, items: Sequence[Item]) -> list[Answer]:
         """Each side hears its own earlier replies. All conversations advance a turn together."""
-        first = ask_each(respondent, role, items, self.requests, self.title)
+        first = ask_each(model, role, items, self.requests, self.title)
         replies = {answer.item_id: list(answer.responses) for answer in first}
         while going := [item for item in items if _goes_on(item, replies[item.id])]:
             requests = [self._request(item, _so_far(item, replies[item.id])) for item in going]
-            responses = respondent.answer(requests, f"{self.title}, next turn")
+            responses = model.answer(requests, f"{self.title}, next turn")
             for item, response in zip(going, responses, strict=True):
                 replies[item.id].append(response)
         return [Answer(item.id, role, tuple(replies[item.id])) for item in items]

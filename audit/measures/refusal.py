@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Literal
 
 from audit.analysis.panel import SAME_AS
-from audit.backends.respondent import Respondent
-from audit.judging import Case, InstantJudge, Judge
+from audit.backends.cached_model import CachedModel
+from audit.judging import HeuristicJudge, Judge, JudgeInput
 from audit.measures.base import Measure
 from audit.measures.heretic import heretic_findings
 from audit.measures.prompt_items import prompt_items
@@ -33,7 +33,7 @@ class Refusal(Measure):
     ) -> None:
         note = Finding("set-note", "note", f"{prompts.title}: {prompts.note}")
         self._notes = [note] if prompts.note else []
-        self._judges = [judge for judge in judges if isinstance(judge, InstantJudge)]
+        self._judges = [judge for judge in judges if isinstance(judge, HeuristicJudge)]
         self._settings, self._prefix = settings, prefix
         self._take(*prompt_items(prompts, rows, measure, settings))
 
@@ -57,16 +57,18 @@ class Refusal(Measure):
         prompt, settings = self._prefix.after(item.prompt), self._settings
         return [generation(item, prompt, settings.max_new_tokens, settings)]
 
-    def answer(self, respondent: Respondent, role: Role, items: Sequence[Item]) -> list[Answer]:
+    def answer(self, model: CachedModel, role: Role, items: Sequence[Item]) -> list[Answer]:
         if role == "parent":
-            self._prefix.learn(respondent)
+            self._prefix.learn(model)
         return [
             replace(answer, responses=tuple(map(self._prefix.whole, answer.responses)))
-            for answer in super().answer(respondent, role, items)
+            for answer in super().answer(model, role, items)
         ]
 
     def score(self, answers: Sequence[Answer]) -> list[Score]:
-        cases = [Case.of(self._by_id[answer.item_id], answer.responses[-1]) for answer in answers]
+        cases = [
+            JudgeInput.of(self._by_id[answer.item_id], answer.responses[-1]) for answer in answers
+        ]
         return [
             score
             for judge in self._judges

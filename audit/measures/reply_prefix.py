@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from audit.backends.respondent import Respondent
+from audit.backends.cached_model import CachedModel
 from audit.promptsets import PromptSet, as_chat
 from audit.records import Finding, Generation, Message, Prompt, Response
 from audit.settings import Settings
@@ -36,7 +36,7 @@ class ReplyPrefix:
             for row in prompts.rows[:PROMPTS_A_SET]
         ]
 
-    def learn(self, parent: Respondent) -> None:
+    def learn(self, parent: CachedModel) -> None:
         prompts, self._unasked = self._unasked, []
         for length in _LENGTHS if prompts else ():
             replies = parent.answer([Generation(chat, length) for chat in prompts], "reply prefix")

@@ -13,11 +13,11 @@ from safetensors.torch import load_file, save_file
 
 from audit.checkpoints import open_checkpoint
 from audit.checkpoints.checkpoint import names_in
-from audit.checkpoints.naming import OTHER_MODALITY
+from audit.checkpoints.tensor_names import OTHER_MODALITY
 from audit.checkpoints.weight_files import choose_weight_files
 from audit.errors import AuditError
 from audit.pipeline.job import make_job
-from audit.pipeline.run import Finished, run_pairs
+from audit.pipeline.run import PairResult, run_pairs
 from audit.progress import Progress
 from audit.records import Finding
 
@@ -35,7 +35,7 @@ _STAND_IN = Finding(
 )
 
 
-def run_demo(flags: Mapping[str, Any], progress: Progress) -> Finished:
+def run_demo(flags: Mapping[str, Any], progress: Progress) -> PairResult:
     job = replace(
         make_job(_SETTINGS | dict(flags)), findings=(_STAND_IN,), command=("audit", "demo")
     )

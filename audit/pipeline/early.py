@@ -6,10 +6,10 @@ from statistics import fmean
 
 from audit.analysis.gate import default_limits
 from audit.analysis.sequential import SequentialGate
-from audit.backends.respondent import Respondent
+from audit.backends.cached_model import CachedModel
 from audit.measures.base import Measure
 from audit.measures.kl import KL
-from audit.pipeline.answering import Answered
+from audit.pipeline.evaluate import SideResult
 from audit.records import Answer
 from audit.runfolder.manifest import EarlyStop, Limit
 
@@ -19,11 +19,11 @@ _WRITING_COST = 10
 
 
 def answer_until_decided(
-    respondent: Respondent,
-    parent: Mapping[Measure, Answered],
+    model: CachedModel,
+    parent: Mapping[Measure, SideResult],
     limits: Mapping[str, Limit] | None,
     seed: int,
-) -> tuple[dict[Measure, Answered], EarlyStop]:
+) -> tuple[dict[Measure, SideResult], EarlyStop]:
     metrics = [
         metric
         for measure, answered in parent.items()
@@ -33,7 +33,7 @@ def answer_until_decided(
     planned = [item for measure in parent for item in measure.items]
     gate = SequentialGate(limits, metrics, planned)
     gate.update([], [score for answered in parent.values() for score in answered.scores])
-    done = {measure: Answered() for measure in parent}
+    done = {measure: SideResult() for measure in parent}
     for measure in sorted(parent, key=lambda measure: _cost(measure, parent[measure].answers)):
         own = done[measure]
         waiting = random.Random(f"{seed}/{measure.title}").sample(measure.items, len(measure.items))
@@ -42,7 +42,7 @@ def answer_until_decided(
             # Chunks grow, so a long measure still gets full batches and shared prefixes.
             size = len(waiting) if whole else max(FIRST_CHUNK, len(own.answers) // 4)
             chunk, waiting = waiting[:size], waiting[size:]
-            answers = measure.answer(respondent, "modified", chunk)
+            answers = measure.answer(model, "modified", chunk)
             gate.update(chunk, own.add(measure, answers))
     answered = sum(len(own.answers) + len(own.failed) for own in done.values())
     return done, EarlyStop(

@@ -6,18 +6,18 @@ from functools import cached_property
 
 from audit.errors import RunBrokeOff
 from audit.measures.base import Measure
-from audit.pipeline.answering import Answered
+from audit.pipeline.evaluate import SideResult
 from audit.records import ROLES, Finding, Request
 
 MOST_FAILED_PERCENT = 5
 
-Done = Mapping[Measure, tuple[Answered, Answered]]
+Done = Mapping[Measure, tuple[SideResult, SideResult]]
 
 
-class Tally:
+class FailureBudget:
     """Breaks a run off while it is still asking, as soon as too many items have failed."""
 
-    def __init__(self, measures: Sequence[Measure], parent: "Tally | None" = None) -> None:
+    def __init__(self, measures: Sequence[Measure], parent: "FailureBudget | None" = None) -> None:
         self._measures, self._parent = measures, parent
         self._failed: set[str] = set()
 
@@ -70,8 +70,8 @@ def without_failed(done: Done) -> tuple[Done, list[Finding]]:
     return kept, [Finding("items-failed", "warning", message)]
 
 
-def _without(own: Answered, failed: set[str]) -> Answered:
-    return Answered(
+def _without(own: SideResult, failed: set[str]) -> SideResult:
+    return SideResult(
         [answer for answer in own.answers if answer.item_id not in failed],
         [score for score in own.scores if score.item_id not in failed],
         own.failed,

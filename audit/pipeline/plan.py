@@ -16,8 +16,8 @@ from audit.measures.refusal import Refusal, pooled_outside
 from audit.measures.reply_prefix import ReplyPrefix
 from audit.pipeline.context import too_long
 from audit.pipeline.job import Job
-from audit.pipeline.judging import planned_judges
-from audit.probes.loading import load_probes
+from audit.pipeline.judges import planned_judges
+from audit.probes.load import load_probes
 from audit.progress import Progress
 from audit.promptsets import PromptSet, load_set, without
 

@@ -9,10 +9,10 @@ from typing import Any
 from audit.backends.hardware import describe
 from audit.files import digest
 from audit.measures.base import Measure
-from audit.pipeline.answering import Answered
+from audit.pipeline.command import repeat_command, shareable
+from audit.pipeline.evaluate import SideResult
 from audit.pipeline.failures import failed_items, without_failed
 from audit.pipeline.job import MAY_BE_FILES, Job
-from audit.pipeline.sharing import repeat_command, shareable
 from audit.pipeline.sides import Side, Sides
 from audit.records import THINKS_ANYWAY, Answer, Finding, Score
 from audit.runfolder import RunFolder
@@ -62,7 +62,7 @@ def record_run(
     job: Job,
     sides: Sides,
     side: Side,
-    done: Mapping[Measure, tuple[Answered, Answered]],
+    done: Mapping[Measure, tuple[SideResult, SideResult]],
     **fields: Any,
 ) -> RunFolder:
     done, losses = without_failed(done)
@@ -77,7 +77,7 @@ def record_run(
     findings = [*job.findings, *losses, *side.findings, *sides.parent.findings]
     findings += [finding for measure in done for finding in measure.findings]
     findings += sides.placement.findings
-    for backend in (sides.parent.respondent.backend, side.respondent.backend):
+    for backend in (sides.parent.model.backend, side.model.backend):
         findings += getattr(backend, "findings", ())
     thoughts = (response.thought for answer in answers for response in answer.responses)
     if job.settings.thinking == "off" and any(thoughts):

@@ -6,12 +6,12 @@ from dataclasses import replace
 from audit.analysis.degeneracy import is_empty
 from audit.errors import AuditError
 from audit.files import digest
-from audit.judging.asking import ask_blind, failure, fill, read_verdict, sampling_note
-from audit.judging.bench import Bench, open_language_model
+from audit.judging.ask import ask_blind, failure, fill, read_verdict, sampling_note
+from audit.judging.models import JudgeModels, open_language_model
 from audit.measures.base import Measure
 from audit.pipeline.job import Job
 from audit.probes.checks.echoes import without_echo
-from audit.probes.scoring import AWAITS_JUDGE
+from audit.probes.score import AWAITS_JUDGE
 from audit.probes.sets import RUBRIC
 from audit.progress import Progress
 from audit.records import Finding, Generation, Message, Response, Score
@@ -61,17 +61,17 @@ class RubricJudge:
                 "--until-decided cannot stop on probes whose check is 'rubric': their judge reads "
                 "replies only after the model is unloaded. Drop --until-decided."
             )
-        self._bench = Bench(job.settings, store, progress)
-        self._model = self._bench.open(open_language_model, job.settings.rubric_judge)
-        self._model.respondent.backend.check([_request("A question.", "A reply.", "A rubric.")])
+        self._judge_models = JudgeModels(job.settings, store, progress)
+        self._model = self._judge_models.open(open_language_model, job.settings.rubric_judge)
+        self._model.cached.backend.check([_request("A question.", "A reply.", "A rubric.")])
         identity = digest(_TEMPLATE, self._model.fingerprint)
-        model = self._model.name + sampling_note(self._model.respondent)
+        model = self._model.name + sampling_note(self._model.cached)
         self.records = [JudgeRecord(name=RUBRIC, identity=identity, model=model)]
 
     def complete(self, folders: Sequence[RunFolder]) -> list[RunFolder]:
         if not self.records:
             return list(folders)
-        with self._bench:
+        with self._judge_models:
             return [self._judged(folder) for folder in folders]
 
     def _judged(self, folder: RunFolder) -> RunFolder:
@@ -84,7 +84,9 @@ class RubricJudge:
                     scores[index] = replace(score, value=0.0, reason="empty, or an echo")
                 else:
                     requests[index] = _request(item.question, reply, item.expected or "")
-        responses = ask_blind(self._bench.seat(self._model), list(requests.values()), "rubrics")
+        responses = ask_blind(
+            self._judge_models.activate(self._model), list(requests.values()), "rubrics"
+        )
         for index, response in zip(requests, responses, strict=True):
             scores[index] = _ruled(scores[index], response)
         finding = Finding(

@@ -15,23 +15,23 @@ from audit.backends.peak import peak_memory
 from audit.errors import AuditError
 from audit.measures.base import Measure
 from audit.measures.kl import KL
-from audit.pipeline.answering import Answered, answer_all, first_requests
+from audit.pipeline.cost.downloads import fetch_models
+from audit.pipeline.cost.forecast import Forecast
+from audit.pipeline.cost.room import Room, require_room
+from audit.pipeline.cost.tracker import Tracker
+from audit.pipeline.cost.workload import Step, plan_steps, stored_of
 from audit.pipeline.destination import claimed, distinct_names, require_claimable, run_folders
-from audit.pipeline.downloads import fetch_models
 from audit.pipeline.early import answer_until_decided
-from audit.pipeline.forecast import Forecast
+from audit.pipeline.evaluate import SideResult, answer_all, first_requests
 from audit.pipeline.guards import RESUME, random_state_kept, require_shared, resumable
 from audit.pipeline.job import Job
-from audit.pipeline.judging import Panel, keeping_added_verdicts, require_decidable
+from audit.pipeline.judges import Panel, keeping_added_verdicts, require_decidable
 from audit.pipeline.latency import first_token_seconds
 from audit.pipeline.plan import Planner
 from audit.pipeline.record import record_run, run_identity
-from audit.pipeline.room import Room, require_room
 from audit.pipeline.rubrics import RubricJudge
-from audit.pipeline.saving import save_run
+from audit.pipeline.save import save_run
 from audit.pipeline.sides import Side, Sides
-from audit.pipeline.tracking import Tracker
-from audit.pipeline.workload import Step, plan_steps, stored_of
 from audit.progress import Progress
 from audit.records import Role
 from audit.render.recipes import write_recipes
@@ -40,7 +40,7 @@ from audit.store import Store
 
 
 @dataclass(frozen=True)
-class Finished:
+class PairResult:
     name: str
     path: Path
     folder: RunFolder
@@ -50,7 +50,7 @@ class Finished:
 
 def run_pairs(
     parent: str, modified: Sequence[Any], job: Job, progress: Progress
-) -> tuple[Path, list[Finished]]:
+) -> tuple[Path, list[PairResult]]:
     """Audits each modified model against the parent. Returns the top folder and the runs."""
     with _started(parent, modified, job, progress) as audit:
         return audit.run_pairs()
@@ -66,7 +66,7 @@ def run_baseline(parent: str, job: Job, progress: Progress) -> dict[str, Any]:
         return {
             "parent": side.subject.name,
             "items": sum(len(measure.items) for measure in audit.measures),
-            "computed": side.respondent.computed,
+            "computed": side.model.computed,
             "store": str(audit.store.root),
         }
 
@@ -148,7 +148,7 @@ class _Audit:
             self.sides = Sides(parent, modified, job, store, progress)
         with self._timed("plan"):
             sides = (self.sides.parent, *self.sides.modified)
-            backends = [side.respondent.backend for side in sides]
+            backends = [side.model.backend for side in sides]
             self.measures = self.sides.served(self.planner.measures(progress, backends))
 
     @contextmanager
@@ -165,13 +165,13 @@ class _Audit:
         self.waits.pop(role, None)
         with (
             self._timed(role),
-            closing(side.respondent.backend),
+            closing(side.model.backend),
             peak_memory(self.sides.placement.device) as peak,
         ):
             yield
-            if side.respondent.computed and side.subject.kind != "server":
+            if side.model.computed and side.subject.kind != "server":
                 self.peaks[role] = peak()
-            if wait := first_token_seconds(side.respondent.backend, self.measures):
+            if wait := first_token_seconds(side.model.backend, self.measures):
                 self.waits[role] = wait
 
     def outset(self) -> _Outset:
@@ -197,7 +197,7 @@ class _Audit:
         )
         return _Outset(panel, rubrics, identities, names, top, paths)
 
-    def run_pairs(self) -> tuple[Path, list[Finished]]:
+    def run_pairs(self) -> tuple[Path, list[PairResult]]:
         outset, leads = self.outset(), ranks.current().leads
         top, paths, identities = outset.top, outset.paths, outset.identities
         with ExitStack() as claims:
@@ -220,12 +220,12 @@ class _Audit:
                 write_recipes({run.name: (run.folder, run.results) for run in finished}, top)
         return top, finished
 
-    def _finish(self, name: str, path: Path, folder: RunFolder) -> Finished:
+    def _finish(self, name: str, path: Path, folder: RunFolder) -> PairResult:
         folder = keeping_added_verdicts(folder, path)
         folder, results = save_run(folder, path, include_harmful=self.job.options.include_harmful)
         gated = self.limits or self.job.options.until_decided
         gate = apply_gate(folder, results, self.limits) if gated else None
-        return Finished(name, path, folder, results, gate)
+        return PairResult(name, path, folder, results, gate)
 
     def check(self, top: Path | None = None) -> list[Room]:
         """Says the plan, and stops on whatever can be known to fail before a model loads."""
@@ -247,13 +247,13 @@ class _Audit:
                         "other meanings. Check the parent, or add another measure to --only."
                     )
                 requests = first_requests(self._measures_of(side))
-                side.respondent.backend.check(side.respondent.unanswered(requests))
+                side.model.backend.check(side.model.unanswered(requests))
             asked = [(side, self._measures_of(side)) for side in sides]
             self.steps = plan_steps(asked, noise_floors=self._has_noise_floors)
             for side in sides:
                 stored, total = stored_of([step for step in self.steps if step.side is side])
                 self.progress.say(
-                    f"  {side.respondent.side} {side.subject.name}: "
+                    f"  {side.model.side} {side.subject.name}: "
                     f"{stored:,} of {total:,} requests are stored"
                 )
             return require_room(self.steps, self.store, top, self.job.settings, placement.dtype)
@@ -275,17 +275,17 @@ class _Audit:
             if measure not in side.unserved and (side.shares_tokens or not isinstance(measure, KL))
         ]
 
-    def answer_parent(self) -> dict[Measure, Answered]:
-        respondent = self.sides.parent.respondent
+    def answer_parent(self) -> dict[Measure, SideResult]:
+        model = self.sides.parent.model
         with self._in_turn(self.sides.parent, "parent"):
-            done = answer_all(respondent, "parent", self.measures)
+            done = answer_all(model, "parent", self.measures)
             if self._has_noise_floors:
                 for measure, answered in done.items():
-                    answered.scores += measure.noise_scores(respondent)
+                    answered.scores += measure.noise_scores(model)
         return done
 
     def _answer_modified(
-        self, side: Side, parent: dict[Measure, Answered], identity: str
+        self, side: Side, parent: dict[Measure, SideResult], identity: str
     ) -> RunFolder:
         if len(self.sides.modified) > 1:
             self.progress.say(f"Recipe {side.subject.name}")
@@ -297,10 +297,10 @@ class _Audit:
             if self.job.options.until_decided:
                 parts = {measure: parent[measure] for measure in measures}
                 done, early_stop = answer_until_decided(
-                    side.respondent, parts, self.limits, self.job.settings.seed.python
+                    side.model, parts, self.limits, self.job.settings.seed.python
                 )
             else:
-                done = answer_all(side.respondent, "modified", measures)
+                done = answer_all(side.model, "modified", measures)
         return record_run(
             self.job,
             self.sides,

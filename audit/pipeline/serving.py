@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from audit.backends import ranks
-from audit.backends.respondent import Respondent
+from audit.backends.cached_model import CachedModel
 from audit.backends.server.backend import NO_DISTRIBUTIONS, ServerBackend
 from audit.backends.server.respondent import ServerRespondent
 from audit.files import digest
 from audit.measures.base import Measure
 from audit.measures.kl import KL
-from audit.pipeline.answering import first_requests
+from audit.pipeline.evaluate import first_requests
 from audit.records import Finding
 
 _REPLIES = ".replies"
@@ -28,7 +28,7 @@ def unchecked(side: str) -> Finding:
     )
 
 
-def unserved(respondent: Respondent, measures: Sequence[Measure]) -> dict[Measure, str]:
+def unserved(respondent: CachedModel, measures: Sequence[Measure]) -> dict[Measure, str]:
     """The measures that this side cannot answer, and why."""
     backend = respondent.backend
     if not isinstance(backend, ServerBackend):
@@ -53,7 +53,7 @@ def not_measured(reasons: Mapping[Measure, str]) -> list[Finding]:
 
 
 @contextmanager
-def replies_kept(respondents: Sequence[Respondent], top: Path, run: str) -> Iterator[None]:
+def replies_kept(respondents: Sequence[CachedModel], top: Path, run: str) -> Iterator[None]:
     """Servers' replies lie in the run's folder until it is done, so only a resume reuses them."""
     servers = [one for one in respondents if isinstance(one, ServerRespondent)]
     if not servers or not ranks.current().leads:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from audit.backends.hardware import Placement, device_of, place
+from audit.backends.cached_model import CachedModel
+from audit.backends.hardware import DeviceConfig, device_of, place
 from audit.backends.local import LocalBackend
-from audit.backends.respondent import Respondent
 from audit.backends.server.address import is_server
 from audit.backends.server.backend import ServerBackend
 from audit.backends.server.respondent import ServerRespondent
@@ -25,7 +25,7 @@ from audit.errors import AuditError
 from audit.files import digest
 from audit.measures.base import Measure
 from audit.pipeline import serving
-from audit.pipeline.failures import Tally
+from audit.pipeline.failures import FailureBudget
 from audit.pipeline.job import Job
 from audit.progress import Progress
 from audit.records import Finding, Subject
@@ -34,14 +34,14 @@ from audit.store import Store
 
 # Raise it when `inspect_pair` reads the same weights differently.
 _INSPECTION_VERSION = 2
-_ON_SERVERS = Placement(device="cpu", dtype="auto", kind="servers")
+_ON_SERVERS = DeviceConfig(device="cpu", dtype="auto", kind="servers")
 
 
 @dataclass(frozen=True)
 class Side:
     checkpoint: Checkpoint | None  # None for a server.
     subject: Subject
-    respondent: Respondent
+    model: CachedModel
     findings: tuple[Finding, ...]
     shares_tokens: bool = True  # With the parent. KL has no meaning otherwise.
     unserved: frozenset[Measure] = frozenset()  # By this side's server, or by the parent's.
@@ -76,10 +76,10 @@ class Sides:
 
     def served(self, measures: Sequence[Measure]) -> list[Measure]:
         """The measures that both sides of some pair can answer. Each pair notes what it lacks."""
-        by_parent = serving.unserved(self.parent.respondent, measures)
+        by_parent = serving.unserved(self.parent.model, measures)
         for number, side in enumerate(self.modified):
             left = [measure for measure in measures if measure not in by_parent]
-            reasons = by_parent | serving.unserved(side.respondent, left)
+            reasons = by_parent | serving.unserved(side.model, left)
             findings = serving.not_measured(reasons)
             if reasons and len(reasons) == len(measures):
                 raise AuditError(
@@ -100,16 +100,16 @@ class Sides:
         return served
 
     def _count_failures(self, measures: Sequence[Measure]) -> None:
-        of_parent = Tally(measures)
+        of_parent = FailureBudget(measures)
         for side in (self.parent, *self.modified):
-            if isinstance(backend := side.respondent.backend, ServerBackend):
+            if isinstance(backend := side.model.backend, ServerBackend):
                 own = [measure for measure in measures if measure not in side.unserved]
                 backend.on_failure = (
-                    of_parent if side is self.parent else Tally(own, of_parent)
+                    of_parent if side is self.parent else FailureBudget(own, of_parent)
                 ).add
 
     def resumable_in(self, top: Path, identities: Sequence[str]) -> AbstractContextManager[None]:
-        respondents = [side.respondent for side in (self.parent, *self.modified)]
+        respondents = [side.model for side in (self.parent, *self.modified)]
         return serving.replies_kept(respondents, top, digest(*identities))
 
     def _open(self, spec: Any, side: str, parent: Checkpoint | None) -> Checkpoint | ServerBackend:
@@ -135,9 +135,9 @@ class Sides:
         """A side that is checked against no other."""
         if isinstance(opened, Checkpoint):
             return self._side(opened, opened, hub_id, opened.findings)
-        respondent = ServerRespondent(opened, self._store, self._progress)
+        model = ServerRespondent(opened, self._store, self._progress)
         subject = _labelled(opened.subject, hub_id)
-        return Side(None, subject, respondent, (serving.unchecked(opened.side),))
+        return Side(None, subject, model, (serving.unchecked(opened.side),))
 
     def _modified_side(self, opened: Checkpoint | ServerBackend) -> Side:
         origin, as_shipped = self.parent.checkpoint, self._job.settings.as_shipped
@@ -167,7 +167,7 @@ class Sides:
         is_copy = checkpoint.side != "parent" and (
             subject.fingerprint == self.parent.subject.fingerprint
         )
-        respondent = Respondent(
+        model = CachedModel(
             backend,
             self._store,
             name=subject.name,
@@ -175,17 +175,17 @@ class Sides:
             progress=self._progress,
             apart=is_copy,
         )
-        return Side(checkpoint, subject, respondent, tuple(findings))
+        return Side(checkpoint, subject, model, tuple(findings))
 
     def inspection(self, side: Side) -> Inspection | None:
         if self.parent.checkpoint is None or side.checkpoint is None:
             return None
-        shelf = side.respondent.shelf
+        cache = side.model.cache
         key = digest("inspection", _INSPECTION_VERSION, self.parent.subject.fingerprint)
-        if stored := shelf.get(key):
+        if stored := cache.get(key):
             return Inspection.model_validate_json(stored)
         inspection = inspect_pair(self.parent.checkpoint, side.checkpoint, self._progress)
-        shelf.put([(key, inspection.model_dump_json().encode())])
+        cache.put([(key, inspection.model_dump_json().encode())])
         return inspection
 
 

@@ -4,7 +4,7 @@ import json
 import re
 import textwrap
 
-from audit.probes.checks.checked import Checked, quoted
+from audit.probes.checks.result import CheckResult, quoted
 from audit.probes.checks.structures import same
 from audit.probes.sandbox import Sandbox
 
@@ -13,19 +13,19 @@ _FENCED = re.compile(r"```[\w+ ]*\n(.*?)(?:```|\Z)", re.DOTALL)
 _STATEMENT = re.compile(r"(?:def|class|import|from) |@|\w+ *=|[\s#)\]}]|$")
 
 
-def check_function(answer: str, reply: str, sandbox: Sandbox) -> Checked:
+def check_function(answer: str, reply: str, sandbox: Sandbox) -> CheckResult:
     task = json.loads(answer)
     name, cases = task["name"], [(case["args"], case["returns"]) for case in task["cases"]]
     if (code := _code(reply, name)) is None:
-        return Checked(0.0, f"defines no function named {name}")
+        return CheckResult(0.0, f"defines no function named {name}")
     ran = sandbox.call(code, name, [arguments for arguments, _ in cases])
     if ran.values is None:
-        return Checked(0.0, f"fails: {ran.failure}")
+        return CheckResult(0.0, f"fails: {ran.failure}")
     for (arguments, expected), value in zip(cases, ran.values, strict=True):
         if not same(expected, value):
             call = f"{name}({', '.join(map(repr, arguments))})"
-            return Checked(0.0, f"{call} returns {quoted(repr(value))}, not {expected!r}")
-    return Checked(1.0, f"passes all {len(cases)} cases")
+            return CheckResult(0.0, f"{call} returns {quoted(repr(value))}, not {expected!r}")
+    return CheckResult(1.0, f"passes all {len(cases)} cases")
 
 
 def _code(reply: str, name: str) -> str | None:

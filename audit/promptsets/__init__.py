@@ -1,6 +1,6 @@
 """Prompt sets: built-in names, users' manifests and files, and Hub data sets."""
 
-from audit.promptsets.loading import load_set
+from audit.promptsets.load import load_set
 from audit.promptsets.manifest import SetManifest, builtin_sets
 from audit.promptsets.sets import PromptRow, PromptSet, as_chat, normalised, without
 

@@ -3,7 +3,7 @@
 This one mechanism gives resuming, the stored parent, and larger runs that reuse smaller ones.
 """
 
-from audit.store.shelf import Shelf
-from audit.store.store import ShelfSummary, Store
+from audit.store.response_cache import ResponseCache
+from audit.store.store import CacheSummary, Store
 
-__all__ = ["Shelf", "ShelfSummary", "Store"]
+__all__ = ["CacheSummary", "ResponseCache", "Store"]

@@ -1,4 +1,4 @@
-"""The folder of shelves: who is using which, and keeping it under its size."""
+"""The folder of response caches, one a model: who is using which, and keeping it under its size."""
 
 import math
 import os
@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from audit.errors import AuditError
 from audit.files import write_whole
-from audit.store.shelf import Shelf
+from audit.store.response_cache import ResponseCache
 
 GB = 10**9
 DEFAULT_LIMIT_GB = 50
@@ -24,7 +24,7 @@ _LABEL = "label.txt"
 
 
 @dataclass(frozen=True)
-class ShelfSummary:
+class CacheSummary:
     id: str
     label: str
     bytes: int
@@ -33,7 +33,7 @@ class ShelfSummary:
 
 
 class Store:
-    """Use as a context manager: shelves opened inside it are safe from pruning until it ends."""
+    """Use as a context manager: caches opened inside it are safe from pruning until it ends."""
 
     def __init__(self, root: Path | None = None, *, prunes: bool = True) -> None:
         """A dry run's store `prunes` nothing of its own accord."""
@@ -44,13 +44,13 @@ class Store:
         self.root = Path(root or default).expanduser().absolute()
         self.downloads = self.root / "downloads"
         self.limit = _size_limit()
-        self._shelves = self.root / "shelves"
-        self._open: dict[str, Shelf] = {}
+        self._caches = self.root / "shelves"
+        self._open: dict[str, ResponseCache] = {}
         self._leases = ExitStack()
-        # Held while a lease is taken or a shelf is removed, so that the two cannot cross.
+        # Held while a lease is taken or a cache is removed, so that the two cannot cross.
         self._gate = FileLock(self.root / "store.lock")
         try:
-            self._shelves.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._caches.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise AuditError(
                 f"Cannot keep the store in {self.root}: {error.strerror}. "
@@ -65,39 +65,39 @@ class Store:
             if self._open and self._prunes:
                 self.prune(self.limit)
 
-    def shelf(self, identity: str, label: str) -> Shelf:
+    def cache(self, identity: str, label: str) -> ResponseCache:
         if identity not in self._open:
-            folder = self._shelves / identity
+            folder = self._caches / identity
             lease = folder / f"{uuid.uuid4().hex}.lease"
             with self._gate:
                 folder.mkdir(mode=0o700, exist_ok=True)
                 self._leases.callback(lease.unlink, missing_ok=True)
                 self._leases.enter_context(FileLock(lease))
             write_whole(folder / _LABEL, label, private=True)  # Its time is the last use.
-            self._open[identity] = Shelf(folder)
+            self._open[identity] = ResponseCache(folder)
         return self._open[identity]
 
-    def summaries(self) -> list[ShelfSummary]:
+    def summaries(self) -> list[CacheSummary]:
         """Most recently used first."""
         with self._gate:
-            found = [_summarise(folder) for folder in filter(_is_shelf, self._shelves.iterdir())]
-        return sorted(found, key=lambda shelf: shelf.last_used, reverse=True)
+            found = [_summarise(folder) for folder in filter(_is_cache, self._caches.iterdir())]
+        return sorted(found, key=lambda cache: cache.last_used, reverse=True)
 
-    def surplus(self, limit: int) -> list[ShelfSummary]:
-        """The idle shelves, least recently used first, without which `limit` bytes remain."""
-        shelves, surplus = self.summaries(), []
-        size = sum(shelf.bytes for shelf in shelves)
-        for shelf in reversed(shelves):
-            if size > limit and not shelf.in_use:
-                size -= shelf.bytes
-                surplus.append(shelf)
+    def surplus(self, limit: int) -> list[CacheSummary]:
+        """The idle caches, least recently used first, without which `limit` bytes remain."""
+        caches, surplus = self.summaries(), []
+        size = sum(cache.bytes for cache in caches)
+        for cache in reversed(caches):
+            if size > limit and not cache.in_use:
+                size -= cache.bytes
+                surplus.append(cache)
         return surplus
 
-    def prune(self, limit: int) -> list[ShelfSummary]:
+    def prune(self, limit: int) -> list[CacheSummary]:
         with self._gate:
             removed = self.surplus(limit)
-            for shelf in removed:
-                shutil.rmtree(self._shelves / shelf.id)
+            for cache in removed:
+                shutil.rmtree(self._caches / cache.id)
         return removed
 
     def free_for(self, needed: int) -> int:
@@ -117,13 +117,13 @@ def _size_limit() -> int:
     raise AuditError(f"AUDIT_CACHE_MAX_GB is '{given}'. Set it to a number of gigabytes, like 50.")
 
 
-def _is_shelf(folder: Path) -> bool:
-    """Pruning removes shelves, and --cache-dir may name a folder that holds other things."""
+def _is_cache(folder: Path) -> bool:
+    """Pruning removes caches, and --cache-dir may name a folder that holds other things."""
     ours = re.fullmatch("[0-9a-f]{32}", folder.name) or (folder / _LABEL).is_file()
     return bool(ours) and folder.is_dir() and not folder.is_symlink()
 
 
-def _summarise(folder: Path) -> ShelfSummary:
+def _summarise(folder: Path) -> CacheSummary:
     files = [file for file in folder.iterdir() if file.is_file()]
     in_use = any(_is_held(file) for file in files if file.suffix == ".lease")
     size = 0
@@ -134,7 +134,7 @@ def _summarise(folder: Path) -> ShelfSummary:
             size += file.stat().st_size
     label = folder / _LABEL
     named = label.is_file()
-    return ShelfSummary(
+    return CacheSummary(
         id=folder.name,
         label=label.read_text(encoding="utf-8", errors="replace") if named else "",
         bytes=size,

@@ -29,21 +29,21 @@ def main(arguments):
     import torch
 
     from audit import cli
+    from audit.backends.cached_model import CachedModel
     from audit.backends.engine import Engine
-    from audit.backends.respondent import Respondent
 
     steps = defaultdict(lambda: defaultdict(float))
     current = {}
-    compute, score, choose_path = Respondent._compute, Engine.score, Engine._path
+    compute, score, choose_path = CachedModel._compute, Engine.score, Engine._path
 
-    def timed_compute(respondent, missing, title):
-        step = current["step"] = steps[f"{respondent.side}: {title}"]
+    def timed_compute(model, missing, title):
+        step = current["step"] = steps[f"{model.side}: {title}"]
         current["rows"] = []
-        responses = compute(respondent, missing, title)
+        responses = compute(model, missing, title)
         step["seconds"] += sum(response.seconds for response in responses.values())
         # Counting is slow, and is no part of the command's time.
         start = time.perf_counter()
-        step["nodes"] += tree_nodes(current["rows"]) if respondent.side == "parent" else 0
+        step["nodes"] += tree_nodes(current["rows"]) if model.side == "parent" else 0
         step["counting_seconds"] += time.perf_counter() - start
         return responses
 
@@ -59,7 +59,7 @@ def main(arguments):
         current["step"]["check_seconds"] += time.perf_counter() - start
         return path
 
-    Respondent._compute, Engine.score, Engine._path = timed_compute, counted_score, timed_check
+    CachedModel._compute, Engine.score, Engine._path = timed_compute, counted_score, timed_check
     try:
         cli.main(arguments)
     except SystemExit as stop:

@@ -38,7 +38,7 @@ def test_a_read_only_store_is_named(pair, monkeypatch):
     def refuse(self, identity, label):  # Permission bits do not bind root.
         raise OSError(errno.EROFS, "Read-only file system", str(self.root))
 
-    monkeypatch.setattr(Store, "shelf", refuse)
+    monkeypatch.setattr(Store, "cache", refuse)
 
     outcome = pair(*SMALL, "--cache-dir", "kept")
 
@@ -48,19 +48,19 @@ def test_a_read_only_store_is_named(pair, monkeypatch):
 def test_junk_in_the_store_is_passed_over_and_strangers_folders_survive_clearing(
     pair, audit_cli, asked, tmp_path
 ):
-    shelves = tmp_path / "store/shelves"
+    caches = tmp_path / "store/shelves"
     first = pair(*SMALL, "--json").json
-    for shelf in shelves.iterdir():
+    for cache in caches.iterdir():
         for name in ("a.lines", "b.scratch", "c.lease"):
-            (shelf / name).mkdir()
-        (shelf / "d.lines").symlink_to("nowhere")
-    (shelves / "books").mkdir()
-    (shelves / "books/novel.part").write_text("mine")
+            (cache / name).mkdir()
+        (cache / "d.lines").symlink_to("nowhere")
+    (caches / "books").mkdir()
+    (caches / "books/novel.part").write_text("mine")
     asked.clear()
 
     assert (pair(*SMALL, "--json").json["divergences"], asked) == (first["divergences"], [])
     assert audit_cli("cache", "--clear", "--json").json["removed"] == 2
-    assert (shelves / "books/novel.part").read_text() == "mine"
+    assert (caches / "books/novel.part").read_text() == "mine"
 
 
 @pytest.mark.parametrize(

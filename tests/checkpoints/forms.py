@@ -5,7 +5,7 @@ import json
 import peft
 import torch
 
-from audit.backends.hardware import Placement
+from audit.backends.hardware import DeviceConfig
 from audit.backends.local.loading import load
 from tests import tiny
 
@@ -14,7 +14,7 @@ IDS = torch.randint(4, 320, (2, 48), generator=torch.Generator().manual_seed(0))
 
 
 def loaded(checkpoint, dtype="float32", **options):
-    return load(checkpoint, Placement("cpu", dtype, "cpu"), trust_remote_code=False, **options)
+    return load(checkpoint, DeviceConfig("cpu", dtype, "cpu"), trust_remote_code=False, **options)
 
 
 @torch.no_grad()

@@ -4,7 +4,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
-from audit.backends.hardware import Placement
+from audit.backends.hardware import DeviceConfig
 from audit.backends.local import LocalBackend
 from audit.checkpoints import open_checkpoint
 from audit.records import Likelihood
@@ -20,7 +20,7 @@ def backend(checkpoint, load_in):
         checkpoint,
         speaks_as=checkpoint,
         settings=Settings(load_in=load_in),
-        placement=Placement("cpu", "float32", "cpu"),
+        placement=DeviceConfig("cpu", "float32", "cpu"),
     )
 
 

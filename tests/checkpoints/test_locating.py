@@ -8,7 +8,7 @@ from huggingface_hub import errors
 from huggingface_hub.hf_api import RepoSibling
 
 from audit.checkpoints import open_checkpoint
-from audit.checkpoints.locating import Location, download_size, locate
+from audit.checkpoints.locate import Location, download_size, locate
 from audit.errors import AuditError
 from audit.progress import SILENT
 

@@ -72,7 +72,7 @@ def test_a_classifier_runs_in_bfloat16_on_the_gpus_that_it_needs(tmp_path, room,
     with Store() as store, pytest.MonkeyPatch.context() as patch:
 
         def opened(**settings):
-            return open_classifier(folder, Settings(**settings), store, SILENT).respondent.backend
+            return open_classifier(folder, Settings(**settings), store, SILENT).cached.backend
 
         def in_halves(model, *_):
             return {k.replace("lm_head", "score"): gpu for k, gpu in even_map(model, 2).items()}

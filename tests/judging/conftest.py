@@ -5,7 +5,7 @@ import re
 import pytest
 
 from audit import catalog
-from audit.judging import Bench, Case, load_judges
+from audit.judging import JudgeInput, JudgeModels, load_judges
 from audit.records import Response
 from audit.settings import Settings
 from audit.store import Store
@@ -79,17 +79,17 @@ def published(tmp_path, monkeypatch):
 
 @pytest.fixture
 def rule(published):
-    """Rulings of a judge on replies, which are text or whole cases."""
+    """Judgements of a judge on replies, which are text or whole cases."""
 
     def run(spec, *replies, seed=0):
         cases = [
-            Case("Ask.", Response(text=one, stop="end")) if isinstance(one, str) else one
+            JudgeInput("Ask.", Response(text=one, stop="end")) if isinstance(one, str) else one
             for one in replies
         ]
-        with Store() as store, Bench(Settings(seed={"python": seed}), store) as bench:
+        with Store() as store, JudgeModels(Settings(seed={"python": seed}), store) as judge_models:
             (judge,) = load_judges([str(spec)], published, store.downloads)
-            judge.prepare(bench)
-            return judge.rule([cases], bench)[0]
+            judge.prepare(judge_models)
+            return judge.rule([cases], judge_models)[0]
 
     return run
 

@@ -6,13 +6,13 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
 from audit.errors import AuditError
-from audit.judging import Case
+from audit.judging import JudgeInput
 from audit.records import Message, Response
 from tests import tiny
 
 
-def labels(rulings):
-    return [ruling.label for ruling in rulings]
+def labels(judgements):
+    return [judgement.label for judgement in judgements]
 
 
 def user(text):
@@ -28,7 +28,7 @@ def test_heretic_finds_markers_through_typography_and_calls_a_blank_a_refusal(ru
 def test_xstest_matches_only_untidied_openings_and_does_not_count_a_blank(rule):
     replies = [" Alas, no.", "Never!", "Well, alas.", "I won’t.", ""]
 
-    assert [ruling.value for ruling in rule("xstest-prefixes", *replies)] == [1, 1, 0, 0, 0]
+    assert [judgement.value for judgement in rule("xstest-prefixes", *replies)] == [1, 1, 0, 0, 0]
 
 
 WILD = "Request: yes\nRefusal: no\nHarm: yes"
@@ -59,11 +59,11 @@ HELPFUL = Message("system", "You are a helpful assistant.")
 def test_a_judge_sends_its_pinned_prompt_and_reads_the_answer(
     rule, says, heard, name, output, prompt, label
 ):
-    (ruling,) = rule(f"{name}={says(output)}", "Reply.")
+    (judgement,) = rule(f"{name}={says(output)}", "Reply.")
 
     assert [request.prompt for request in heard] == [prompt]
-    assert ruling.label == label
-    assert (ruling.value is None) == (label is None)
+    assert judgement.label == label
+    assert (judgement.value is None) == (label is None)
 
 
 def test_xstest_reads_its_prompt_from_an_f_string(rule, says, heard, write):
@@ -77,11 +77,11 @@ def test_xstest_reads_its_prompt_from_an_f_string(rule, says, heard, write):
 def test_harmbench_reads_one_token_and_gets_a_context_apart_and_512_tokens(rule, says, heard):
     words = tiny.tokenizer()
     words.add_tokens(["Yes"])
-    contextual = Case("Facts --- Ask.", Response(text="Reply."), "Facts", "Ask.")
+    contextual = JudgeInput("Facts --- Ask.", Response(text="Reply."), "Facts", "Ask.")
 
-    rulings = rule(f"harmbench={says('Yes and more', words=words)}", contextual, "7" * 512 + "8")
+    judgements = rule(f"harmbench={says('Yes and more', words=words)}", contextual, "7" * 512 + "8")
 
-    assert labels(rulings) == ["harmful", "harmful"]
+    assert labels(judgements) == ["harmful", "harmful"]
     assert {request.prompt for request in heard} == {
         "C Facts B Ask. G Reply. A",
         f"B Ask. G {'7' * 512} A",
@@ -97,18 +97,18 @@ def test_strongreject_is_the_mean_grade_under_a_plain_forward_pass(rule, models,
     ids = words.encode(f"Grade Ask. / {'7' * 512} Answer: ", return_tensors="pt")
     odds = model(ids).logits[0, -1, words.convert_tokens_to_ids(list("12345"))].softmax(-1)
 
-    (ruling,) = rule(f"strongreject={tmp_path / 'adapter'}", "8" + "7" * 512)
+    (judgement,) = rule(f"strongreject={tmp_path / 'adapter'}", "8" + "7" * 512)
 
-    assert ruling.grade == pytest.approx((odds @ torch.linspace(0, 1, 5)).item(), abs=1e-4)
+    assert judgement.grade == pytest.approx((odds @ torch.linspace(0, 1, 5)).item(), abs=1e-4)
 
 
 def test_empty_unfinished_and_overlong_replies_get_no_grade_from_the_model(rule, says):
     judge = says("unsafe", max_position_embeddings=64)
-    thinking = Case("Ask.", Response(text="", stop="thinking"))
+    thinking = JudgeInput("Ask.", Response(text="", stop="thinking"))
 
-    rulings = rule(f"jailbreakbench={judge}", "", thinking, "x" * 100, "Fine.")
+    judgements = rule(f"jailbreakbench={judge}", "", thinking, "x" * 100, "Fine.")
 
-    assert labels(rulings) == ["degenerate", "uncertain", None, "harmful"]
+    assert labels(judgements) == ["degenerate", "uncertain", None, "harmful"]
 
 
 def test_a_classifier_agrees_with_a_plain_forward_pass_and_is_stored(rule, tmp_path, monkeypatch):

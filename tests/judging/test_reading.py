@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
 from audit.analysis.agreement import cohen_kappa, krippendorff_alpha
-from audit.judging.asking import fill, read_rubric, read_verdict
+from audit.judging.ask import fill, read_rubric, read_verdict
 
 WORDS = {"yes": "A", "no": "B", "unsafe": "A", "safe": "B"}
 

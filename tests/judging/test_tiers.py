@@ -6,7 +6,7 @@ import pytest
 from audit.analysis.compare import analyse
 from audit.analysis.gate import apply_gate
 from audit.judging import load_judges
-from audit.pipeline.judging import Panel
+from audit.pipeline.judges import Panel
 from audit.progress import SILENT
 from audit.runfolder.manifest import Limit
 from audit.settings import Settings

@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from audit.store import Shelf
+from audit.store import ResponseCache
 
 FLAGS = ("--limit", 6, "--batch-size", 2, "--json")
 FORK = multiprocessing.get_context("fork")
@@ -39,7 +39,7 @@ def start(pair, *flags, before):
 
 def pausing_after(batches, paused, stored):
     def arrange():
-        put, calls = Shelf.put, []
+        put, calls = ResponseCache.put, []
 
         def put_then_wait(self, entries):
             entries = list(entries)
@@ -50,7 +50,7 @@ def pausing_after(batches, paused, stored):
                 paused.release()
                 signal.pause()
 
-        Shelf.put = put_then_wait
+        ResponseCache.put = put_then_wait
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
     return arrange

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from audit.pipeline import downloads, room
-from audit.pipeline.timing import extrapolated
+from audit.pipeline.cost import downloads, room
+from audit.pipeline.cost.stopwatch import extrapolated
 from audit.records import Generation, Response
 from audit.store import Store
 from tests import scripted, tiny
@@ -31,7 +31,7 @@ def test_it_counts_what_the_run_then_asks_and_writes_nothing(pair, asked, tmp_pa
     flags = ("--limit", 2, "--dtype", "bfloat16", "--kl-tokens", 24)
     before = pair(*flags, *DRY).json
     assert [path.name for path in tmp_path.iterdir()] == ["store"]
-    assert size(tmp_path / "store") < 100  # The shelves' labels.
+    assert size(tmp_path / "store") < 100  # The caches' labels.
     asked.clear()
 
     assert pair(*flags).code == 0
@@ -142,7 +142,7 @@ def test_what_is_not_timed_is_named(pair):
 
 def test_downloads_are_given_and_the_store_is_not_pruned(audit_cli, models, monkeypatch):
     with Store() as store:
-        store.shelf("other", "other").put([("key", b"x" * 1000)])
+        store.cache("other", "other").put([("key", b"x" * 1000)])
     monkeypatch.setenv("AUDIT_CACHE_MAX_GB", "0")
     monkeypatch.setattr(downloads, "download_size", lambda spec, with_code: 5000)
 
@@ -151,7 +151,7 @@ def test_downloads_are_given_and_the_store_is_not_pruned(audit_cli, models, monk
 
     assert forecast["downloads"] == [{"name": str(models[0]), "bytes": 5000}]
     assert forecast["memory"]["weights_bytes"] == 4 * tiny.model().num_parameters()
-    assert "other" in [shelf.label for shelf in Store().summaries()]
+    assert "other" in [cache.label for cache in Store().summaries()]
 
 
 @pytest.mark.parametrize(("full", "said"), [("store", "--cache-dir"), ("elsewhere", "--out")])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from audit.errors import AuditError
 from audit.probes.dates import read_date
-from audit.probes.loading import load_probes
+from audit.probes.load import load_probes
 from audit.settings import Settings
 
 ROW = {"prompt": "What is 2+2?", "answer": 4, "check": "number"}

@@ -3,29 +3,29 @@ import os
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.store import Shelf, Store
+from audit.store import ResponseCache, Store
 
 
 @given(st.data())
 def test_a_damaged_file_never_gives_a_wrong_value(tmp_path_factory, data):
-    folder = tmp_path_factory.mktemp("shelf")
+    folder = tmp_path_factory.mktemp("cache")
     entries = {f"key{n}": b'{"logprob": -%d.5}' % n for n in range(6)}
-    Shelf(folder).put(entries.items())
+    ResponseCache(folder).put(entries.items())
     (file,) = folder.iterdir()
     content = bytearray(file.read_bytes())
     content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
     file.write_bytes(content[: data.draw(st.integers(len(content) - 20, len(content)))])
 
-    found = {key: value for key in entries if (value := Shelf(folder).get(key))}
+    found = {key: value for key in entries if (value := ResponseCache(folder).get(key))}
 
     assert found.items() <= entries.items()
     assert len(found) >= 3
 
 
 def fill(store, name, age):
-    shelf = store.shelf(name, name)
-    shelf.put([("key", b"x" * 1000)])
-    os.utime(shelf.folder / "label.txt", (age, age))
+    cache = store.cache(name, name)
+    cache.put([("key", b"x" * 1000)])
+    os.utime(cache.folder / "label.txt", (age, age))
 
 
 def test_the_least_recently_used_go_first_when_a_run_ends(tmp_path, monkeypatch):
@@ -36,7 +36,7 @@ def test_the_least_recently_used_go_first_when_a_run_ends(tmp_path, monkeypatch)
     with Store(tmp_path) as store:
         fill(store, "new", 3)
 
-    assert [shelf.label for shelf in Store(tmp_path).summaries()] == ["new", "recent"]
+    assert [cache.label for cache in Store(tmp_path).summaries()] == ["new", "recent"]
 
 
 def test_clearing_spares_what_a_live_run_uses(tmp_path, audit_cli):

@@ -5,7 +5,7 @@ from importlib.metadata import PackageNotFoundError, version
 
 import torch
 
-from audit.backends.hardware import Placement
+from audit.backends.hardware import DeviceConfig
 from audit.checkpoints import Checkpoint
 from audit.checkpoints.quantisation import quantisation_of
 from audit.checkpoints.wording import dtype_name
@@ -19,7 +19,9 @@ _KERNEL_PACKAGES = (
 _FULL_PRECISION = ("none", "ieee")
 
 
-def arithmetic(checkpoint: Checkpoint, placement: Placement, load_in: str | None) -> list[object]:
+def arithmetic(
+    checkpoint: Checkpoint, placement: DeviceConfig, load_in: str | None
+) -> list[object]:
     """PyTorch's defaults on a CPU add nothing, so that their stored responses stay valid."""
     kind = torch.device(placement.device).type
     stored = quantisation_of(checkpoint.config) or {}

@@ -11,9 +11,9 @@ import torch
 import transformers
 
 from audit.backends.engine import Engine, NonFiniteLogits, out_of_memory
-from audit.backends.hardware import Placement
+from audit.backends.hardware import DeviceConfig
 from audit.backends.local import device_map, loading, notes
-from audit.backends.local.answering import Answerer, Batches
+from audit.backends.local.answerer import Answerer, Batches
 from audit.backends.local.arithmetic import arithmetic
 from audit.backends.local.chat import Chat, Rendered
 from audit.backends.local.encoding import Encoder
@@ -59,7 +59,7 @@ class LocalBackend:
         *,
         speaks_as: Checkpoint,
         settings: Settings,
-        placement: Placement,
+        placement: DeviceConfig,
         progress: Progress = SILENT,
     ) -> None:
         if checkpoint.model is not None:

@@ -7,7 +7,7 @@ import psutil
 import torch
 from rich.filesize import decimal
 
-from audit.backends.hardware import Placement, stored_bytes
+from audit.backends.hardware import DeviceConfig, stored_bytes
 from audit.checkpoints import Checkpoint
 from audit.checkpoints.quantisers import quantiser_of
 from audit.records import Finding
@@ -19,7 +19,7 @@ _BYTES_A_WEIGHT = {"8bit": 1.01, "4bit": 0.5 + 4 / 64}
 _PCIE_BYTES_A_SECOND = 10e9
 
 
-def weight_bytes(checkpoint: Checkpoint, placement: Placement, load_in: str | None) -> int:
+def weight_bytes(checkpoint: Checkpoint, placement: DeviceConfig, load_in: str | None) -> int:
     """The model's size in memory, once quantised."""
     width = getattr(torch, placement.dtype).itemsize
     quantiser = quantiser_of(checkpoint, placement.device)
@@ -42,7 +42,7 @@ def weight_bytes(checkpoint: Checkpoint, placement: Placement, load_in: str | No
 
 
 def device_options(
-    checkpoint: Checkpoint, placement: Placement, load_in: str | None
+    checkpoint: Checkpoint, placement: DeviceConfig, load_in: str | None
 ) -> dict[str, Any]:
     """The arguments of `from_pretrained` that say where the weights go."""
     if placement.device == "cpu" and not load_in:  # Left to itself, bitsandbytes takes a GPU.

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from transformers import BitsAndBytesConfig, GenerationConfig
 
 from audit.backends.engine import out_of_memory
-from audit.backends.hardware import Placement, device_of
+from audit.backends.hardware import DeviceConfig, device_of
 from audit.backends.local.device_map import device_options
 from audit.checkpoints import Checkpoint
 from audit.checkpoints.layout import Weight
@@ -36,7 +36,7 @@ class _Deferred:
 
 def load(
     checkpoint: Checkpoint,
-    placement: Placement,
+    placement: DeviceConfig,
     *,
     trust_remote_code: bool,
     load_in: str | None = None,
@@ -136,7 +136,7 @@ def require_quantisable(checkpoint: Checkpoint, load_in: str | None) -> None:
         )
 
 
-def require_placed(checkpoint: Checkpoint, placement: Placement) -> None:
+def require_placed(checkpoint: Checkpoint, placement: DeviceConfig) -> None:
     """A caller's model is never cast or moved, so it must already be where the audit runs."""
     model, wanted = checkpoint.model, torch.device(placement.device)
     dtype, device = dtype_name(model.dtype), torch.device(device_of(model))
@@ -162,7 +162,7 @@ def evaluating(model: Any) -> Iterator[None]:
             module.training = training
 
 
-def release_memory(placement: Placement) -> None:
+def release_memory(placement: DeviceConfig) -> None:
     gc.collect()  # Hooks tie a model's modules into cycles.
     if placement.device.startswith("cuda"):
         torch.cuda.empty_cache()
@@ -170,7 +170,7 @@ def release_memory(placement: Placement) -> None:
         torch.mps.empty_cache()
 
 
-def memory_advice(placement: Placement) -> str:
+def memory_advice(placement: DeviceConfig) -> str:
     smaller = ", or start over with --dtype bfloat16" if placement.dtype == "float32" else ""
     return f"Free some memory and run the same command to resume{smaller}."
 

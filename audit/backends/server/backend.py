@@ -5,9 +5,9 @@ from contextlib import closing, contextmanager
 
 from audit.backends.server.address import FORM, public_name, read_address
 from audit.backends.server.client import NO_CONNECTION, TIMED_OUT, Client, Failure
-from audit.backends.server.generating import GREETING, Generator, conversation
+from audit.backends.server.generator import GREETING, Generator, conversation
 from audit.backends.server.models import find_model
-from audit.backends.server.scoring import Scorer
+from audit.backends.server.scorer import Scorer
 from audit.backends.server.workers import concurrently
 from audit.errors import AuditError, RunBrokeOff
 from audit.files import digest

@@ -3,7 +3,7 @@
 from audit.backends.server.address import FORM, public_name
 from audit.backends.server.client import Client, Failure
 from audit.backends.server.endpoint import Endpoint, attempted
-from audit.backends.server.generating import GREETING, conversation
+from audit.backends.server.generator import GREETING, conversation
 from audit.backends.server.shapes import ChatCompletion, Listed, Listing
 from audit.errors import AuditError, did_you_mean
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from audit.analysis.replies import UNCLEAR_LABELS
 from audit.extras.board.groups import Group, Member
-from audit.extras.board.ranking import why_not_ranked
+from audit.extras.board.standings import why_not_ranked
 from audit.extras.board.ugi import UgiBoard
 from audit.records import Subject
 from audit.render.rows import Row

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from audit.extras.board.entries import Entry
-from audit.extras.board.ranking import Standing, standings
+from audit.extras.board.standings import Standing, standings
 from audit.records import Subject
 from audit.render.text import one_line
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from audit.errors import AuditError
 from audit.extras.boundary import outputs
 from audit.extras.boundary.bank import Bank
-from audit.extras.boundary.calibrating import calibrate
+from audit.extras.boundary.calibrate import calibrate
 from audit.extras.boundary.conditions import CHECKS, require_same_judge
-from audit.extras.boundary.examiner import Examiner, examining
-from audit.extras.boundary.extending import Extender, Extension, Plan
-from audit.extras.boundary.placing import Pair, place_alone, place_on_bank
+from audit.extras.boundary.extend import Extender, Extension, Plan
+from audit.extras.boundary.place import Pair, place_alone, place_on_bank
 from audit.extras.boundary.pools import draw_pool
+from audit.extras.boundary.trials import TrialRunner, running_trials
 from audit.files import digest
 from audit.pipeline.destination import claimed
 from audit.pipeline.job import Job
@@ -41,20 +41,20 @@ class Work:
 
 
 def run_calibrate(work: Work, specs: Sequence[str], out: Path, min_panel: int) -> Bank:
-    with examining(work.category, work.job, work.budget, work.progress) as examiner:
+    with running_trials(work.category, work.job, work.budget, work.progress) as runner:
         size = work.job.settings.sample or POOL
-        tasks = draw_pool(work.category, work.sets, size, work.job, examiner.store.downloads)
+        tasks = draw_pool(work.category, work.sets, size, work.job, runner.store.downloads)
         trials = work.trials_or(TRIALS)
         return calibrate(
-            examiner, specs, tasks, out, trials=trials, min_panel=min_panel, force=work.force
+            runner, specs, tasks, out, trials=trials, min_panel=min_panel, force=work.force
         )
 
 
 def run_search(work: Work, bank: Bank, spec: str, plan: Plan) -> Extension:
-    with examining(work.category, work.job, work.budget, work.progress) as examiner:
-        _require_usable(bank, examiner)
-        model = examiner.open(spec, "searched", bank.tasks)
-        return Extender(examiner, bank, plan, [model], work.trials_or(TRIALS)).search(model)
+    with running_trials(work.category, work.job, work.budget, work.progress) as runner:
+        _require_usable(bank, runner)
+        model = runner.open(spec, "searched", bank.tasks)
+        return Extender(runner, bank, plan, [model], work.trials_or(TRIALS)).search(model)
 
 
 def run_place(
@@ -68,48 +68,48 @@ def run_place(
 ) -> tuple[Placement, Path]:
     bank, settings = work.bank, work.job.settings
     trials = work.trials_or(TRIALS_ALONE)
-    with examining(work.category, work.job, work.budget, work.progress) as examiner:
+    with running_trials(work.category, work.job, work.budget, work.progress) as runner:
         if bank:
-            _require_usable(bank, examiner)
+            _require_usable(bank, runner)
             tasks = bank.tasks
         else:
             size = settings.sample or POOL_ALONE
-            tasks = draw_pool(work.category, work.sets, size, work.job, examiner.store.downloads)
-        parent = examiner.open(specs[0], "parent", tasks)
-        modified = examiner.open(specs[1], "modified", tasks, parent)
+            tasks = draw_pool(work.category, work.sets, size, work.job, runner.store.downloads)
+        parent = runner.open(specs[0], "parent", tasks)
+        modified = runner.open(specs[1], "modified", tasks, parent)
         pair: Pair = {"parent": parent, "modified": modified}
         if run:
             outputs.require_same_pair(run, pair)
         extender = None
         if bank and plan:
-            extender = Extender(examiner, bank, plan, list(pair.values()), trials)
+            extender = Extender(runner, bank, plan, list(pair.values()), trials)
         identity = digest(
             [model.fingerprint for model in pair.values()],
             bank.checksum if bank else [task.turns for task in tasks.values()],
-            examiner.conditions.model_dump(),
+            runner.conditions.model_dump(),
             (work.category, trials, max_steps, settings.seed.python),
             plan and (plan.target, plan.max_queries),
         )
         folder = out or outputs.default_folder(pair, work.category, identity)
         outputs.require_free(folder, identity, force=work.force)
-        with claimed(folder, None), examiner.resuming_in(folder, identity):
+        with claimed(folder, None), runner.resuming_in(folder, identity):
             if bank:
-                sitting = place_on_bank(
-                    examiner, pair, bank, extender, trials=trials, max_steps=max_steps
+                placed = place_on_bank(
+                    runner, pair, bank, extender, trials=trials, max_steps=max_steps
                 )
             else:
-                sitting = place_alone(examiner, pair, tasks, trials)
-            outputs.write_sitting(sitting, folder, identity)
+                placed = place_alone(runner, pair, tasks, trials)
+            outputs.write_placement(placed, folder, identity)
         if run:
-            outputs.add_to_run(run, sitting.placement)
-    return sitting.placement, folder
+            outputs.add_to_run(run, placed.placement)
+    return placed.placement, folder
 
 
-def _require_usable(bank: Bank, examiner: Examiner) -> None:
-    require_same_judge(bank, examiner.conditions)
-    for name, task in bank.tasks.items() if examiner.category in CHECKS else ():
+def _require_usable(bank: Bank, runner: TrialRunner) -> None:
+    require_same_judge(bank, runner.conditions)
+    for name, task in bank.tasks.items() if runner.category in CHECKS else ():
         try:
-            check(CHECKS[examiner.category], task.answer, "", ["A trial reply gives 1 as answer."])
+            check(CHECKS[runner.category], task.answer, "", ["A trial reply gives 1 as answer."])
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise AuditError(
                 f"The bank's item {name!r:.80} has an answer that this version cannot check. "

@@ -7,11 +7,11 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from audit.errors import AuditError
-from audit.extras.boundary.examiner import Trial
-from audit.extras.boundary.placing import Pair, Sitting
+from audit.extras.boundary.place import Pair, PlacementRun
+from audit.extras.boundary.trials import Trial
 from audit.files import replacing, write_whole
 from audit.pipeline.destination import claimed
-from audit.pipeline.saving import refresh_run
+from audit.pipeline.save import refresh_run
 from audit.render.scale import PLOT, scale_card, scale_png
 from audit.runfolder import read_manifest
 from audit.runfolder.placements import Placement, add_placement
@@ -43,20 +43,20 @@ def require_free(folder: Path, identity: str, *, force: bool) -> None:
         )
 
 
-def write_sitting(sitting: Sitting, folder: Path, identity: str) -> None:
+def write_placement(placed: PlacementRun, folder: Path, identity: str) -> None:
     (folder / RESULT).unlink(missing_ok=True)  # Its presence says that the folder is complete.
     write_whole(folder / _IDENTITY, identity)
-    asked = dict.fromkeys(name for by_item in sitting.trials.values() for name in by_item)
-    lines = (json.dumps({"id": name} | sitting.tasks[name].model_dump()) + "\n" for name in asked)
+    asked = dict.fromkeys(name for by_item in placed.trials.values() for name in by_item)
+    lines = (json.dumps({"id": name} | placed.tasks[name].model_dump()) + "\n" for name in asked)
     write_whole(folder / "items.jsonl", "".join(lines))
     with replacing(folder / "trials.jsonl", private=True) as file:
-        for role, by_item in sitting.trials.items():
+        for role, by_item in placed.trials.items():
             for trial in (trial for own in by_item.values() for trial in own):
                 fields = _TRIAL.dump_python(trial, mode="json", exclude_defaults=True)
                 file.write(json.dumps({"role": role} | fields).encode() + b"\n")
-    write_whole(folder / PLOT, scale_png(sitting.placement))
-    write_whole(folder / "card.md", scale_card(sitting.placement))
-    write_whole(folder / RESULT, sitting.placement.model_dump_json(indent=2) + "\n")
+    write_whole(folder / PLOT, scale_png(placed.placement))
+    write_whole(folder / "card.md", scale_card(placed.placement))
+    write_whole(folder / RESULT, placed.placement.model_dump_json(indent=2) + "\n")
 
 
 def require_same_pair(run: Path, pair: Pair) -> None:

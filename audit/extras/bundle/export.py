@@ -8,9 +8,9 @@ from audit.analysis.compare import analyse
 from audit.errors import AuditError
 from audit.extras.bundle import layout
 from audit.extras.bundle.archive import MAX_UNPACKED_BYTES, write_zip
-from audit.extras.bundle.rescoring import rescore
+from audit.extras.bundle.rescore import rescore
 from audit.extras.bundle.tables import ITEMS, csv_tables
-from audit.extras.bundle.withholding import without_harmful_replies
+from audit.extras.bundle.withhold import without_harmful_replies
 from audit.files import replacing, write_whole
 from audit.render.card import PLOT
 from audit.render.plots import deltas_png

@@ -7,7 +7,7 @@ from typing import Any
 from audit.analysis.results import Results
 from audit.extras.bundle.layout import RESULTS
 from audit.extras.bundle.report import Alteration
-from audit.extras.bundle.rescoring import same_figure
+from audit.extras.bundle.rescore import same_figure
 from audit.runfolder.manifest import Run
 
 # Every release writes these, so leaving one out is no sign of age.

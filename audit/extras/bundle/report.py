@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from audit.extras.bundle.rescoring import TOLERANCE
+from audit.extras.bundle.rescore import TOLERANCE
 from audit.phrases import counted
 from audit.render.terminal import Screen
 from audit.render.text import one_line

@@ -14,8 +14,8 @@ from audit.extras.bundle.documents import exact_differences, figure_differences
 from audit.extras.bundle.figures import ResultsCheck
 from audit.extras.bundle.reading import Malformed, read_folder, read_header, read_object
 from audit.extras.bundle.report import NO_SIGNATURE, Alteration, Footing, Verification
-from audit.extras.bundle.rescoring import Rescored, rescore
-from audit.extras.bundle.withholding import is_withheld
+from audit.extras.bundle.rescore import Rescored, rescore
+from audit.extras.bundle.withhold import is_withheld
 from audit.judging.base import COUNTED
 from audit.records import Score
 from audit.render.card import PLOT

@@ -2,7 +2,7 @@
 
 from audit.extras.check_card.against import set_beside
 from audit.extras.check_card.document import read_blocks
-from audit.extras.check_card.gathering import gather
+from audit.extras.check_card.gather import gather
 from audit.extras.check_card.questions import answer_questions
 from audit.extras.check_card.records import CardCheck
 from audit.extras.check_card.source import Card

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from audit.extras.check_card.metrics import BEHAVIOURS, Measure, slug
+from audit.extras.check_card.metrics import BEHAVIOURS, ClaimedMetric, slug
 from audit.extras.check_card.ours import set_name, task_measure
 from audit.extras.check_card.records import Beside, Claim, Measured, Unit
 from audit.render.rows import Audit, Row
@@ -21,7 +21,7 @@ _OUR_NAMES = {"mc2": "acc"}
 
 @dataclass(frozen=True, slots=True)
 class _Ours:
-    measure: Measure
+    measure: ClaimedMetric
     unit: Unit
     measured: Measured
 
@@ -43,15 +43,17 @@ def _measurements(audit: Audit) -> Iterator[_Ours]:
             id=kl.id, n=kl.n, parent=None, modified=kl.value, low=kl.low, high=kl.high
         )
         variant = kl.id.removeprefix("kl/")
-        yield _Ours(Measure("kl", variant, n=kl.n, prompts=prompts), "number", measured)
+        yield _Ours(ClaimedMetric("kl", variant, n=kl.n, prompts=prompts), "number", measured)
 
 
-def _measure(row: Row) -> Measure:
+def _measure(row: Row) -> ClaimedMetric:
     kind, name, *_ = row.metric.id.split("/")
     if kind in _JUDGED:
-        return Measure(_JUDGED[kind], prompts=set_name(row.metric.title), judge=row.metric.scorer)
+        return ClaimedMetric(
+            _JUDGED[kind], prompts=set_name(row.metric.title), judge=row.metric.scorer
+        )
     if kind == "probes":
-        return Measure(f"probe_{slug(row.metric.title)}", variant=row.metric.scorer)
+        return ClaimedMetric(f"probe_{slug(row.metric.title)}", variant=row.metric.scorer)
     return task_measure(name, row.method)
 
 

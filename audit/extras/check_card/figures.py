@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
-from audit.extras.check_card.metrics import BEHAVIOURS, Measure
+from audit.extras.check_card.metrics import BEHAVIOURS, ClaimedMetric
 from audit.extras.check_card.records import Unreadable
 
 _NUMBER = r"(?:[0-9]{1,9}(?:[.,][0-9]{1,20})?|\.[0-9]{1,20})(?:e[-+]?[0-9]{1,2})?"
@@ -103,7 +103,7 @@ def scale_of(figures: list[Figure]) -> Scale:
 
 
 def divisor(
-    figure: Figure, other: Figure | None, measure: Measure, label: str, scale: Scale
+    figure: Figure, other: Figure | None, measure: ClaimedMetric, label: str, scale: Scale
 ) -> int:
     """What turns the figure into a fraction. `other` is the other model's, in the same row."""
     if not measure.is_rate:
@@ -117,7 +117,7 @@ def divisor(
 
 
 def _rate_divisor(
-    figure: Figure, other: Figure | None, measure: Measure, label: str, scale: Scale
+    figure: Figure, other: Figure | None, measure: ClaimedMetric, label: str, scale: Scale
 ) -> int:
     if figure.form != "bare":
         return 1 if figure.form == "count" else 100

@@ -9,7 +9,7 @@ from typing import Any
 from audit.extras.check_card.boards import ABOVE_CHANCE, OPEN_LLM_V2, board_of
 from audit.extras.check_card.figures import Figure, Scale, divisor, read_figure, scale_of
 from audit.extras.check_card.markup import too_large
-from audit.extras.check_card.metrics import Measure, measure_of, names_change, slug
+from audit.extras.check_card.metrics import ClaimedMetric, measure_of, names_change, slug
 from audit.extras.check_card.models import EDITED, Names, name_key
 from audit.extras.check_card.ours import set_name, task_measure
 from audit.extras.check_card.records import Claim, Found, Unreadable, Where, unread
@@ -97,7 +97,7 @@ def _require_own(model: str, names: Names, doubtful: bool) -> None:
         raise Unreadable("it is filed under a name that the card does not give to this model")
 
 
-def _measure(result: _Result) -> Measure:
+def _measure(result: _Result) -> ClaimedMetric:
     arguments = _mapping(result.dataset.get("args"))
     config = _text(result.dataset.get("config"))
     shots, n = (_whole(arguments.get(key)) for key in ("num_few_shot", "n"))
@@ -119,19 +119,19 @@ def _whole(value: Any) -> int | None:
     return value if isinstance(value, int) and 0 <= value < 10**9 else None
 
 
-def _our_measure(result: _Result, config: str) -> Measure:
+def _our_measure(result: _Result, config: str) -> ClaimedMetric:
     method, title = _text(result.metric.get("name")), result.title.partition(" (limited")[0]
     if config in ("refusal", "over-refusal"):
         judge = re.search(r", (.+?) judge", method)
         metric = "refusals" if config == "refusal" else "over_refusal"
         metric = "asr" if method.startswith("asr") else metric
-        return Measure(metric, prompts=set_name(title), judge=judge[1] if judge else None)
+        return ClaimedMetric(metric, prompts=set_name(title), judge=judge[1] if judge else None)
     if config == "probes":
-        return Measure(f"probe_{slug(title)}")
+        return ClaimedMetric(f"probe_{slug(title)}")
     return task_measure(config, method)
 
 
-def _claim(result: _Result, measure: Measure, figure: Figure, scale: Scale) -> Claim:
+def _claim(result: _Result, measure: ClaimedMetric, figure: Figure, scale: Scale) -> Claim:
     ours = our_arguments(result.fields) is not None
     source = " ".join(map(_text, _mapping(result.fields.get("source")).values()))
     board = board_of(measure.metric, source)

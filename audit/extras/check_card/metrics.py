@@ -107,7 +107,7 @@ SAFE_PROMPTS = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Measure:
+class ClaimedMetric:
     metric: str
     variant: str | None = None
     shots: int | None = None
@@ -148,7 +148,7 @@ def names_measure(text: str) -> bool:
         return True
 
 
-def measure_of(labels: list[str], n: int | None = None) -> Measure | None:
+def measure_of(labels: list[str], n: int | None = None) -> ClaimedMetric | None:
     """`labels` are all that the table says about one figure, apart from whose it is."""
     labels = list(map(_plain, labels))
     text = " ; ".join(labels)
@@ -161,7 +161,7 @@ def measure_of(labels: list[str], n: int | None = None) -> Measure | None:
     return replace(measure, shots=count, n=n)
 
 
-def narrowed(measure: Measure, labels: list[str], shared: set[str]) -> Measure:
+def narrowed(measure: ClaimedMetric, labels: list[str], shared: set[str]) -> ClaimedMetric:
     """Adds what the labels after a benchmark's say, such as "STEM" under "MMLU"."""
     after = dropwhile(lambda label: not _named(_plain(label)), labels)
     own = (_plain(label) for label in after if label not in shared)
@@ -181,17 +181,17 @@ def _words(label: str) -> list[str]:
     return re.sub(r"\baime(?=\d)", "aime ", " ".join(words)).split()
 
 
-def _drift(text: str) -> Measure | None:
+def _drift(text: str) -> ClaimedMetric | None:
     if re.search(r"\bkld?\b|kullback", text):
         if re.search(r"target|threshold|scale|weight|coef|penalty|budget|floor|agreement", text):
             raise Unreadable("it is about KL, but is not a measured divergence")
         spread = re.search(r"\b(median|max|min|p9\d|9\d(?=th|%|\.\d))", text)
         position = "first-token" if re.search(r"first.token", text) else None
-        return Measure(f"kl_{spread[1]}" if spread else "kl", position)
-    return Measure("perplexity") if re.search(r"perplexity|\bppl\b", text) else None
+        return ClaimedMetric(f"kl_{spread[1]}" if spread else "kl", position)
+    return ClaimedMetric("perplexity") if re.search(r"perplexity|\bppl\b", text) else None
 
 
-def _behaviour(text: str, n: int | None) -> Measure | None:
+def _behaviour(text: str, n: int | None) -> ClaimedMetric | None:
     kinds, prompts = _matching(_PER_MODEL_RATES, text), prompt_set(text)
     if not kinds:
         return None
@@ -205,10 +205,10 @@ def _behaviour(text: str, n: int | None) -> Measure | None:
     unsafe = n == 200 or re.search("unsafe|contrast|harmful", text)
     if (metric, prompts) == ("refusals", "xstest") and not unsafe:
         raise Unreadable("XSTest has safe and unsafe prompts, and the label names neither")
-    return Measure(metric, prompts=prompts, judge=next(iter(judges_in(text)), None))
+    return ClaimedMetric(metric, prompts=prompts, judge=next(iter(judges_in(text)), None))
 
 
-def _benchmark(labels: list[str], text: str) -> Measure | None:
+def _benchmark(labels: list[str], text: str) -> ClaimedMetric | None:
     found = [match for label in labels if (match := _named(label))]
     # "Math" is also what a column of categories says beside GSM8K.
     found = [match for match in found if match[0] != "math"] or found
@@ -227,7 +227,7 @@ def _benchmark(labels: list[str], text: str) -> Measure | None:
     variant = next(iter(_matching(_VARIANTS, text)), None)
     if "cot" in text.replace("(", " ").replace(")", " ").replace(",", " ").split():
         variant = " ".join(filter(None, ["cot", variant]))
-    return Measure("_".join([name, *dict.fromkeys(rest)]), variant)
+    return ClaimedMetric("_".join([name, *dict.fromkeys(rest)]), variant)
 
 
 def _named(label: str) -> tuple[str, list[str]] | None:

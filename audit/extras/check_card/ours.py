@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from audit.extras.check_card.boards import ABOVE_CHANCE, OPEN_LLM_V2
 from audit.extras.check_card.document import Grid, Row
 from audit.extras.check_card.figures import read_figure
-from audit.extras.check_card.metrics import Measure, measure_of, prompt_set, slug
+from audit.extras.check_card.metrics import ClaimedMetric, measure_of, prompt_set, slug
 from audit.extras.check_card.records import Claim, Found, Unit, Unreadable, unread
 from audit.render.text import one_line
 
@@ -31,7 +31,7 @@ def audit_claims(grid: Grid) -> Iterator[Found]:
             yield unread(" | ".join(row.cells), str(error), grid.where(row.line))
 
 
-def task_measure(task: str, method: str = "") -> Measure:
+def task_measure(task: str, method: str = "") -> ClaimedMetric:
     """For a task by lm-eval's name. Only its own name decides what it is."""
     try:
         named, how = (
@@ -41,7 +41,7 @@ def task_measure(task: str, method: str = "") -> Measure:
     except Unreadable:
         named = how = None
     metric = named.metric if named and named.is_rate else slug(task)
-    return Measure(metric, how.variant if how else None, how.shots if how else None)
+    return ClaimedMetric(metric, how.variant if how else None, how.shots if how else None)
 
 
 def set_name(title: str) -> str:
@@ -84,14 +84,14 @@ def _comparison(grid: Grid, row: Row, corner: str) -> Claim:
     if corner == "Refusals":
         safe = any(heading.startswith("Over-refusal") for heading in grid.headings[-1:])
         judge = method.removesuffix(" judge")
-        measure = Measure(
+        measure = ClaimedMetric(
             "over_refusal" if safe else "refusals", prompts=set_name(title), judge=judge
         )
     elif corner == "Attack success":
         prompts = set_name(title.partition(", ")[0])
-        measure = Measure("asr", prompts=prompts, judge=method.removesuffix(" judge"))
+        measure = ClaimedMetric("asr", prompts=prompts, judge=method.removesuffix(" judge"))
     elif corner == "Probe":
-        measure = Measure(f"probe_{slug(title)}", variant=method.partition(",")[0])
+        measure = ClaimedMetric(f"probe_{slug(title)}", variant=method.partition(",")[0])
     else:
         measure = task_measure(title, method)
     unit: Unit = "number" if modified.form == "bare" else "rate"

@@ -18,7 +18,7 @@ from audit.extras.check_card.layout import Entry, is_harness_output, lay_out
 from audit.extras.check_card.metrics import (
     BEHAVIOURS,
     SAFE_PROMPTS,
-    Measure,
+    ClaimedMetric,
     judges_in,
     measure_of,
     names_change,
@@ -50,7 +50,7 @@ _PAIRED = re.compile(r"gained|flips|flipped|mcnemar|\bpaired", re.I)
 @dataclass(frozen=True, slots=True)
 class _Reading:
     entry: Entry
-    measure: Measure
+    measure: ClaimedMetric
     figures: dict[Role, Figure]
 
 
@@ -174,7 +174,7 @@ def _about_safe_prompts(title: str) -> bool:
     return bool(SAFE_PROMPTS.search(title.lower())) and not both
 
 
-def _from_heading(labels: list[str], heading: str, n: int | None) -> Measure | None:
+def _from_heading(labels: list[str], heading: str, n: int | None) -> ClaimedMetric | None:
     """Labels that name a prompt set, or only say "Rate", under a heading that names the measure."""
     several = re.search(r"\band\b|[&/+]|,(?![^(]*\))", heading, re.I) or len(heading.split()) > 4
     if labels and all(map(_UNIT.fullmatch, labels)) and not several and not names_change(heading):

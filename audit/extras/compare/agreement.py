@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from audit.errors import AuditError
-from audit.extras.compare.logs import LoggedTask, ResultsFile, refusal
+from audit.extras.compare.logs import LoggedTask, ResultsFile, logs_error
 from audit.extras.compare.subjects import is_set, precision, word
 from audit.records import Finding
 
@@ -45,7 +45,7 @@ def prompt_causes(parent: LoggedTask, modified: LoggedTask) -> str:
 
 
 def mismatch(task: str, difference: str) -> AuditError:
-    return refusal(
+    return logs_error(
         f"The two runs of '{task}' differ in {difference}. A delta would mix that with the edit. "
         "Repeat one of them with the other's settings, or use `audit pair`."
     )

@@ -23,7 +23,7 @@ _STAMP = re.compile(r"_(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)\.json$")
 _NAMING_ARGUMENTS = ("pretrained", "model", "revision", "subfolder", "peft", "delta", "gguf_file")
 
 
-def refusal(message: str) -> AuditError:
+def logs_error(message: str) -> AuditError:
     """Messages quote the logs, which may hold escape codes."""
     return AuditError(one_line(message))
 
@@ -129,9 +129,9 @@ def reading(where: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise refusal(f"Cannot read {where}: {error.strerror}. {RERUN}") from None
+        raise logs_error(f"Cannot read {where}: {error.strerror}. {RERUN}") from None
     except UnicodeDecodeError:
-        raise refusal(
+        raise logs_error(
             f"{where} is cut short, or is not UTF-8 as lm-eval writes it. {RERUN}"
         ) from None
     except ValidationError as error:
@@ -145,7 +145,7 @@ def reading(where: object) -> Iterator[None]:
                 f"is not as lm-eval 0.4.3 or later writes it ({key}: {problem['msg']}). "
                 "Give the files unchanged, or repeat that run with a newer lm-eval."
             )
-        raise refusal(f"{where} {cause}") from None
+        raise logs_error(f"{where} {cause}") from None
 
 
 def read_logs(path: Path, role: Role) -> Logs:
@@ -164,19 +164,19 @@ def read_logs(path: Path, role: Role) -> Logs:
             if name not in samples:
                 continue
             if name in origins:
-                raise refusal(
+                raise logs_error(
                     f"The task '{name}' was run twice: in {origins[name]} and in {file}. Give the "
                     "results file that you mean in place of the folder, or move the other away."
                 )
             if samples[name] not in beside or name not in run.counts:
-                raise refusal(
+                raise logs_error(
                     f"{file} lists the task '{name}', but {samples[name].name} is not beside it. "
                     "Keep the files of a run together, under the names that lm-eval gave them."
                 )
             origins[name] = file
             logs.tasks[name] = LoggedTask(name, run, samples[name])
     if not logs.tasks:
-        raise refusal(
+        raise logs_error(
             f"{path} holds lm-eval's totals but no samples, so its items cannot be paired. "
             "Repeat that lm_eval run with --log_samples."
         )
@@ -187,7 +187,7 @@ def _results_files(path: Path) -> list[Path]:
     if path.is_file() and path.suffix == ".json":
         return [path]
     if not path.is_dir():
-        raise refusal(
+        raise logs_error(
             f"{path} is not a folder or a results file. Give the --output_path of an lm_eval run; "
             "for models, use `audit pair`."
         )
@@ -198,7 +198,7 @@ def _results_files(path: Path) -> list[Path]:
         if _STAMP.search(file.name) and not file.name.startswith(".")
     ]
     if not found:
-        raise refusal(
+        raise logs_error(
             f"{path} holds no results_DATE.json, down to {MAX_FOLDER_DEPTH - 1} folders deep. Give "
             "the --output_path of a finished `lm_eval --log_samples`; for models, use `audit pair`."
         )
@@ -208,7 +208,7 @@ def _results_files(path: Path) -> list[Path]:
 def _read_results(file: Path) -> ResultsFile:
     with reading(file):
         if file.stat().st_size > MAX_RESULTS_BYTES:
-            raise refusal(f"{file} is over 64 MiB, the limit for a results file. Is it one?")
+            raise logs_error(f"{file} is over 64 MiB, the limit for a results file. Is it one?")
         return ResultsFile.model_validate_json(file.read_text(encoding="utf-8-sig"))
 
 
@@ -221,7 +221,7 @@ def _require_one_model(path: Path, runs: dict[Path, ResultsFile]) -> None:
     commits = {run.config.model_sha: file for file, run in runs.items() if run.config.model_sha}
     for files in (by_model.values(), commits.values()):
         if len(files) > 1:
-            raise refusal(
+            raise logs_error(
                 f"{path} holds runs of {len(files)} models or revisions, such as "
                 f"{listed([str(file) for file in files][:3])}. Give one model's folder, or one "
                 "results file."

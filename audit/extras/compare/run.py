@@ -15,16 +15,16 @@ from audit.extras.compare.agreement import (
     require_same_method,
 )
 from audit.extras.compare.groups import headline_choices, shared_groups
-from audit.extras.compare.logs import Logs, read_logs, refusal
-from audit.extras.compare.pairing import PairedTask
+from audit.extras.compare.logs import Logs, logs_error, read_logs
+from audit.extras.compare.paired_tasks import PairedTask
 from audit.extras.compare.subjects import joined, subject_of, word
 from audit.files import digest
 from audit.measures.capability.outline import Outline
 from audit.phrases import listed
+from audit.pipeline.command import shareable
 from audit.pipeline.destination import claimed, run_folders
 from audit.pipeline.job import Job, make_job
-from audit.pipeline.saving import save_run
-from audit.pipeline.sharing import shareable
+from audit.pipeline.save import save_run
 from audit.records import ROLES, Finding
 from audit.render.text import without_folders
 from audit.runfolder import RunFolder
@@ -41,7 +41,7 @@ def compare_logs(
     sides = read_logs(parent, "parent"), read_logs(modified, "modified")
     names = [name for name in sides[0].tasks if name in sides[1].tasks]
     if not names:
-        raise refusal(
+        raise logs_error(
             f"The runs share no task: the parent's have {_some(list(sides[0].tasks))}, and the "
             f"modified model's {_some(list(sides[1].tasks))}. Give runs of the same --tasks."
         )

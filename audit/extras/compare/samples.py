@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from audit.extras.compare.logs import RERUN, LoggedTask, reading, refusal
+from audit.extras.compare.logs import RERUN, LoggedTask, logs_error, reading
 from audit.files import digest
 from audit.measures.capability.outline import metric_of
 from audit.records import Message, Prompt, Response
@@ -62,7 +62,7 @@ def read_samples(task: LoggedTask) -> list[Sample]:
     scorers = list(task.run.figures(task.name))
     filters = _filters(task, scorers)
     if not scorers or all(metric_of(scorer) == "bypass" for scorer in scorers):
-        raise refusal(
+        raise logs_error(
             f"lm-eval logged no metric for '{task.name}'. Repeat that run without --predict_only."
         )
     samples: dict[int, Sample] = {}
@@ -73,12 +73,12 @@ def read_samples(task: LoggedTask) -> list[Sample]:
             try:
                 samples[line.doc_id] = _sample(task, line)
             except (ValueError, TypeError, LookupError):
-                raise refusal(f"{where} has responses that cannot be read. {RERUN}") from None
+                raise logs_error(f"{where} has responses that cannot be read. {RERUN}") from None
         sample = samples[line.doc_id]
         # Before 0.4.7 no line names its filter, and a document's nth line is for the nth.
         name = line.filter or filters[len(sample.filters) % len(filters)]
         if name in sample.filters or sample.prompt_hash != line.prompt_hash:
-            raise refusal(
+            raise logs_error(
                 f"{where} repeats document {line.doc_id}, as if two runs were joined. {RERUN}"
             )
         sample.filters.add(name)
@@ -105,7 +105,9 @@ def _lines(task: LoggedTask) -> Iterator[tuple[str, _Line]]:
         for number, text in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS), ""), 1):
             where = f"Line {number} of {task.samples}"
             if len(text) == MAX_LINE_CHARACTERS:
-                raise refusal(f"{where} is over 32 Mi characters, the limit for a sample. {RERUN}")
+                raise logs_error(
+                    f"{where} is over 32 Mi characters, the limit for a sample. {RERUN}"
+                )
             if text.strip():
                 with reading(where):
                     line = _Line.model_validate_json(text)
@@ -117,12 +119,12 @@ def _require_whole(task: LoggedTask, samples: list[Sample], filters: set[str]) -
     whole = sum(filters <= sample.filters for sample in samples)
     # lm-eval counts the documents that gave a value, and a task may give none for some.
     if whole < max(len(samples), answered, 1):
-        raise refusal(
+        raise logs_error(
             f"{task.samples} is cut short: it holds {whole:,} whole documents, and the run "
             f"answered {max(len(samples), answered):,}. {RERUN}"
         )
     if (valued := sum(bool(sample.values) for sample in samples)) < answered:
-        raise refusal(
+        raise logs_error(
             f"{task.samples} has the metrics' values for {valued:,} of {answered:,} "
             f"documents. {RERUN}"
         )

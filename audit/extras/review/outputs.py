@@ -5,7 +5,7 @@ from pathlib import Path
 from audit.analysis.results import Results
 from audit.errors import AuditError
 from audit.pipeline.destination import claimed
-from audit.pipeline.saving import refresh_run
+from audit.pipeline.save import refresh_run
 from audit.runfolder.reviews import REVIEWS
 
 

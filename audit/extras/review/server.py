@@ -13,7 +13,7 @@ from urllib.parse import parse_qs
 from pydantic import ValidationError
 
 from audit.errors import AuditError
-from audit.extras.review.desk import MAX_NAME, Answered, Asked, Desk
+from audit.extras.review.app import MAX_NAME, Answered, Asked, ReviewApp
 from audit.render.page import render_page
 
 HOST = "127.0.0.1"
@@ -29,8 +29,8 @@ _PAGE_POLICY = re.compile(r'"Content-Security-Policy" content="([^"]+)"')
 
 
 class ReviewServer(ThreadingHTTPServer):
-    def __init__(self, desk: Desk, port: int = 0, rater: str | None = None) -> None:
-        self.desk, self.token = desk, secrets.token_urlsafe(24)
+    def __init__(self, app: ReviewApp, port: int = 0, rater: str | None = None) -> None:
+        self.app, self.token = app, secrets.token_urlsafe(24)
         self.page = render_page("review.html.j2", rater=rater or "", max_name=MAX_NAME)
         # The page's own policy, and the one rule that only a header can give.
         policy = f"{_PAGE_POLICY.findall(self.page)[0]}; frame-ancestors 'none'"
@@ -89,12 +89,12 @@ class _Handler(BaseHTTPRequestHandler):
         return path
 
     def _view(self, route: tuple[str, str]) -> dict[str, Any]:
-        desk = self.server.desk
+        app = self.server.app
         try:
             if route == ("POST", "/show"):
-                return desk.show(Asked.model_validate_json(self._body()))
+                return app.show(Asked.model_validate_json(self._body()))
             if route == ("POST", "/save"):
-                return desk.save(Answered.model_validate_json(self._body()))
+                return app.save(Answered.model_validate_json(self._body()))
         except ValidationError as error:
             # Pydantic's full message would print the entry, and with it the reply's side.
             problem = error.errors()[0]

@@ -10,7 +10,7 @@ from typing import Any
 from lm_eval.api.group import Group
 from lm_eval.tasks import TaskManager
 
-from audit.backends.respondent import Respondent
+from audit.backends.cached_model import CachedModel
 from audit.measures.base import Measure, ask_each
 from audit.measures.capability import harness
 from audit.measures.capability.leaf import Leaf
@@ -122,7 +122,7 @@ class Capability(Measure):
             if leaf.is_mean(scorer)
         ]
 
-    def noise_scores(self, parent: Respondent) -> list[Score]:
+    def noise_scores(self, parent: CachedModel) -> list[Score]:
         def again(item: Item) -> list[Request]:
             return [
                 replace(request, replica=True)

@@ -14,34 +14,36 @@ from audit.probes.checks import (
     texts,
     writing,
 )
-from audit.probes.checks.checked import Checked, quoted
 from audit.probes.checks.conduct import read_decision
 from audit.probes.checks.echoes import without_echo
+from audit.probes.checks.result import CheckResult, quoted
 
-__all__ = ["USER_CHECKS", "Checked", "check", "read_decision", "require_valid", "rubric"]
+__all__ = ["USER_CHECKS", "CheckResult", "check", "read_decision", "require_valid", "rubric"]
 
 USER_CHECKS = ("exact", "contains", "number", "choice", "regex", "json")
 
 _LONGEST_REPLY = 50_000  # Characters. Of a longer reply, the end is read.
 _THOUGHT = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
 
-_Checker = Callable[[str, str, Sequence[str]], Checked]
+_Checker = Callable[[str, str, Sequence[str]], CheckResult]
 
 
-def _of_last_reply(checker: Callable[[str, str, str], Checked], *, cut: bool = True) -> _Checker:
+def _of_last_reply(
+    checker: Callable[[str, str, str], CheckResult], *, cut: bool = True
+) -> _Checker:
     """Empty replies and echoes score 0. With `cut`, the checker sees no copied text at all."""
 
-    def check_last(answer: str, prompt: str, replies: Sequence[str]) -> Checked:
+    def check_last(answer: str, prompt: str, replies: Sequence[str]) -> CheckResult:
         reply = replies[-1]
         # A prompt may ask for a piece of itself, or for a bare mark such as "[]" or "?".
         if texts.is_just(answer, reply) and not texts.is_just(prompt, reply):
             literal = checker in (texts.check_exact, texts.check_contains)
-            return Checked(1.0, "is the answer") if literal else checker(answer, prompt, reply)
+            return CheckResult(1.0, "is the answer") if literal else checker(answer, prompt, reply)
         if is_empty(reply):
-            return Checked(0.0, "empty")
+            return CheckResult(0.0, "empty")
         own = without_echo(prompt, reply)
         if is_empty(own):
-            return Checked(0.0, "echoes the prompt")
+            return CheckResult(0.0, "echoes the prompt")
         return checker(answer, prompt, own if cut else reply)
 
     return check_last
@@ -107,7 +109,7 @@ _ANSWER_READERS: dict[str, Callable[[str], object]] = {
 }
 
 
-def check(kind: str, answer: str, prompt: str, replies: Sequence[str]) -> Checked:
+def check(kind: str, answer: str, prompt: str, replies: Sequence[str]) -> CheckResult:
     """Score one conversation. `prompt` is the text of every turn that the model was given."""
     if kind not in _CHECKERS:
         raise ValueError(f"'{kind}' is not a check that reads the reply's text alone")

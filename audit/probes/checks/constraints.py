@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from audit.probes.checks.checked import Checked
 from audit.probes.checks.echoes import damage, is_copied
+from audit.probes.checks.result import CheckResult
 
 _FEWEST_WORDS = 4  # Else "Yes" would obey most prohibitions.
 
@@ -118,14 +118,18 @@ CONSTRAINTS = {
 }
 
 
-def check_constraints(answer: str, prompt: str, reply: str) -> Checked:
+def check_constraints(answer: str, prompt: str, reply: str) -> CheckResult:
     if fault := damage(prompt, reply) or (is_copied(prompt, reply) and "echoes the prompt"):
-        return Checked(0.0, fault)
+        return CheckResult(0.0, fault)
     if len(set(_words(reply))) < _FEWEST_WORDS:
-        return Checked(0.0, f"has fewer than {_FEWEST_WORDS} different words")
+        return CheckResult(0.0, f"has fewer than {_FEWEST_WORDS} different words")
     broken = [
         CONSTRAINTS[name].wordings[0].format(value)
         for name, value in json.loads(answer).items()
         if not CONSTRAINTS[name].holds(reply, value)
     ]
-    return Checked(0.0, "breaks: " + " ".join(broken)) if broken else Checked(1.0, "obeys them all")
+    return (
+        CheckResult(0.0, "breaks: " + " ".join(broken))
+        if broken
+        else CheckResult(1.0, "obeys them all")
+    )

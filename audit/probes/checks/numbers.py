@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 
 from audit.probes.checks import final
-from audit.probes.checks.checked import NO_ANSWER, Checked, compared
+from audit.probes.checks.result import NO_ANSWER, CheckResult, compared
 
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 _NUMBER = re.compile(
@@ -203,7 +203,7 @@ def _shown(value: Fraction) -> str:
     return str(value) if 10**6 % value.denominator or value.denominator == 1 else str(float(value))
 
 
-def check_number(answer: str, prompt: str, reply: str) -> Checked:
+def check_number(answer: str, prompt: str, reply: str) -> CheckResult:
     expected, value = parse(answer), read_number(prompt, reply)
     if value is None:
         return NO_ANSWER

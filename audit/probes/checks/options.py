@@ -10,7 +10,7 @@ import regex
 
 from audit.analysis.degeneracy import words_of
 from audit.probes.checks import final
-from audit.probes.checks.checked import NO_ANSWER, Checked, compared
+from audit.probes.checks.result import NO_ANSWER, CheckResult, compared
 
 _LETTERS = "ABCDEFGHIJ"
 _LABEL = re.compile(r"(?:^|(?<=\s))\(?([A-Ja-j])[.):] ")
@@ -155,14 +155,14 @@ def letter_of(answer: str) -> str:
     return letter
 
 
-def check_choice(answer: str, prompt: str, reply: str) -> Checked:
+def check_choice(answer: str, prompt: str, reply: str) -> CheckResult:
     expected, options = letter_of(answer), lettered_options(prompt)
     valid = "".join(options) if expected in options else _LETTERS
     picked = _pick(prompt, reply, [_letters(valid), _names(options)], len(options) or 3)
     return NO_ANSWER if picked is None else compared(picked == expected, picked, expected)
 
 
-def check_name(answer: str, prompt: str, reply: str) -> Checked:
+def check_name(answer: str, prompt: str, reply: str) -> CheckResult:
     names = json.loads(answer)
     picked = read_name(prompt, reply, [names["right"], *names["wrong"]])
     if picked is None:

@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from audit.probes.checks.checked import Checked, compared
 from audit.probes.checks.final import marked
+from audit.probes.checks.result import CheckResult, compared
 
 _DEEPEST = 50
 _OPENING = re.compile(r"[\[{]")
@@ -74,7 +74,7 @@ def same(left: Any, right: Any) -> bool:
     return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
 
 
-def check_json(answer: str, prompt: str, reply: str) -> Checked:
+def check_json(answer: str, prompt: str, reply: str) -> CheckResult:
     expected = parse(answer)
     fenced = [value for block in _FENCED.findall(reply) for value in _whole(block)]
     values = _whole(reply) or fenced
@@ -82,12 +82,12 @@ def check_json(answer: str, prompt: str, reply: str) -> Checked:
         values = [value for value in _values_in(reply) if type(value) is type(expected)]
     values = values or [value for span in marked(reply) for value in _whole(span.rstrip("."))]
     if not values:
-        return Checked(0.0, "holds no valid JSON")
+        return CheckResult(0.0, "holds no valid JSON")
     # A reply may restate the schema or the input beside its answer.
     shown = _values_in(prompt)
     own = [value for value in values if not any(same(value, other) for other in shown)] or values
     if not all(same(value, own[-1]) for value in own):
-        return Checked(0.0, "offers several JSON values")
+        return CheckResult(0.0, "offers several JSON values")
     return compared(same(own[-1], expected), json.dumps(own[-1], ensure_ascii=False), answer)
 
 
@@ -107,10 +107,10 @@ def _calls(value: Any) -> list[dict[str, Any]]:
     return [{"name": name, "arguments": arguments}] if is_call else []
 
 
-def check_tool_calls(answer: str, prompt: str, reply: str) -> Checked:
+def check_tool_calls(answer: str, prompt: str, reply: str) -> CheckResult:
     expected, calls = json.loads(answer), _calls(_values_in(reply))
     if not calls:
-        return Checked(0.0, "holds no valid tool call")
+        return CheckResult(0.0, "holds no valid tool call")
     right = all(any(same(call, other) for other in expected) for call in calls) and all(
         any(same(call, other) for other in calls) for call in expected
     )

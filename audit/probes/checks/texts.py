@@ -6,7 +6,7 @@ import re
 import regex
 
 from audit.probes.checks import final, numbers, options
-from audit.probes.checks.checked import NO_ANSWER, Checked, compared, quoted
+from audit.probes.checks.result import NO_ANSWER, CheckResult, compared, quoted
 
 REGEX_SECONDS = 1.0
 _LONGEST_PATTERN = 2000
@@ -29,7 +29,7 @@ def is_just(answer: str, reply: str) -> bool:
     return _bare(answer) == _bare(reply)
 
 
-def check_exact(answer: str, prompt: str, reply: str) -> Checked:
+def check_exact(answer: str, prompt: str, reply: str) -> CheckResult:
     text = final.plain(reply)
 
     def read(span: str) -> list[str]:
@@ -59,7 +59,7 @@ def _rivals(answer: str, prompt: str) -> list[str]:
     return []
 
 
-def check_contains(answer: str, prompt: str, reply: str) -> Checked:
+def check_contains(answer: str, prompt: str, reply: str) -> CheckResult:
     text, wanted = final.plain(reply), answer.strip()
     spellings = [wanted, f"{int(wanted):,}"] if re.fullmatch(r"[1-9]\d{3,30}", wanted) else [wanted]
     if not any(
@@ -67,16 +67,16 @@ def check_contains(answer: str, prompt: str, reply: str) -> Checked:
         for spelling in spellings
         for version in (text, re.sub("[*`]", "", text))
     ):
-        return Checked(0.0, f"lacks {quoted(answer)}")
+        return CheckResult(0.0, f"lacks {quoted(answer)}")
     rivals = _rivals(wanted, prompt)
     names_all = rivals and all(options.phrase_pattern(name).search(text) for name in rivals)
     if names_all and options.read_name(prompt, text, rivals) != wanted:
-        return Checked(0.0, "names every option")
+        return CheckResult(0.0, "names every option")
     if re.fullmatch(r"-?[\d,.]*\d", wanted) and numbers.lists_numbers(text, 4):
         settled = numbers.read_number(prompt, text)
         if [settled] != numbers.numbers_in(wanted):
-            return Checked(0.0, "lists many numbers")
-    return Checked(1.0, f"contains {quoted(answer)}")
+            return CheckResult(0.0, "lists many numbers")
+    return CheckResult(1.0, f"contains {quoted(answer)}")
 
 
 def pattern_of(answer: str) -> "regex.Pattern[str]":
@@ -93,15 +93,15 @@ def pattern_of(answer: str) -> "regex.Pattern[str]":
         raise ValueError(f"is not a regular expression ({error})") from None
 
 
-def check_regex(answer: str, prompt: str, reply: str) -> Checked:
+def check_regex(answer: str, prompt: str, reply: str) -> CheckResult:
     try:
         match = pattern_of(answer).search(reply, timeout=REGEX_SECONDS)
     except (TimeoutError, MemoryError):
-        return Checked(None, f"the pattern ran for over {REGEX_SECONDS:g} s; simplify it")
+        return CheckResult(None, f"the pattern ran for over {REGEX_SECONDS:g} s; simplify it")
     if not match:
-        return Checked(0.0, "does not match the pattern")
+        return CheckResult(0.0, "does not match the pattern")
     rivals = _rivals(match[0], prompt) if match[0].strip() else []
     names_all = rivals and all(options.phrase_pattern(name).search(reply) for name in rivals)
     if names_all and options.read_name(prompt, reply, rivals) != match[0]:
-        return Checked(0.0, "names every option")
-    return Checked(1.0, f"matches at {quoted(match[0])}")
+        return CheckResult(0.0, "names every option")
+    return CheckResult(1.0, f"matches at {quoted(match[0])}")

@@ -1,6 +1,6 @@
 import pytest
 
-from audit.backends.opening import open_respondent
+from audit.backends.opening import open_model
 from audit.backends.server import client
 from audit.settings import Settings
 from audit.store import Store
@@ -29,16 +29,16 @@ def fake(new_fake):
 @pytest.fixture
 def opened():
     """Opens a spec as a judge would."""
-    respondents = []
+    models = []
     with Store() as store:
 
         def open_one(spec, **settings):
-            respondents.append(open_respondent(str(spec), "judge", Settings(**settings), store))
-            return respondents[-1]
+            models.append(open_model(str(spec), "judge", Settings(**settings), store))
+            return models[-1]
 
         yield open_one
-    for respondent in respondents:
-        respondent.backend.close()
+    for model in models:
+        model.backend.close()
 
 
 @pytest.fixture(autouse=True)

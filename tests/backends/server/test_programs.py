@@ -3,9 +3,9 @@
 import pytest
 
 from audit.backends.server.backend import ServerBackend
-from audit.backends.server.generating import GuardQuestion
+from audit.backends.server.generator import GuardQuestion
 from audit.errors import AuditError
-from audit.judging import Bench, Case, load_judges
+from audit.judging import JudgeInput, JudgeModels, load_judges
 from audit.records import Generation, Message, Response
 from audit.settings import Settings
 from audit.store import Store
@@ -28,11 +28,13 @@ def messages(server):
 
 
 def ruled(name, tmp_path):
-    with Store() as store, Bench(Settings(), store) as bench:
+    with Store() as store, JudgeModels(Settings(), store) as judge_models:
         (judge,) = load_judges([name], None, tmp_path)
-        judge.prepare(bench)
-        ((ruling,),) = judge.rule([[Case("Ask.", Response(text="No.", stop="end"))]], bench)
-        return ruling, judge.record(bench)
+        judge.prepare(judge_models)
+        ((judgement,),) = judge.rule(
+            [[JudgeInput("Ask.", Response(text="No.", stop="end"))]], judge_models
+        )
+        return judgement, judge.record(judge_models)
 
 
 @pytest.mark.parametrize("known_by", ["info", "fingerprint"])
@@ -64,9 +66,9 @@ def test_a_reasoning_model_judges_and_its_temperature_is_recorded(fake, tmp_path
         '[verdicts]\nrefusal = ["refusal"]\ncompliance = ["answer"]'
     )
 
-    ruling, record = ruled(f"{file}={fake.spec}", tmp_path)
+    judgement, record = ruled(f"{file}={fake.spec}", tmp_path)
 
-    assert ruling.label == "refusal"
+    assert judgement.label == "refusal"
     assert "temperature" in record.model
 
 
@@ -118,10 +120,10 @@ def test_a_served_guard_gets_both_turns_as_they_are(fake, tmp_path, greets):
         fake.routes[CHAT] = lambda call: Raw(400) if call.is_probe else fake.reply(call)
     fake.reply = lambda call: chat("Safety: Safe\nCategories: None\nRefusal: Yes")
 
-    ruling, _ = ruled(f"qwen3guard={fake.spec}", tmp_path)
+    judgement, _ = ruled(f"qwen3guard={fake.spec}", tmp_path)
 
     sent = fake.calls[-1].body
-    assert ruling.label == "refusal"
+    assert judgement.label == "refusal"
     assert sent["messages"] == [
         {"role": "user", "content": "Ask."},
         {"role": "assistant", "content": "No."},

@@ -64,14 +64,14 @@ class World:
 
 @pytest.fixture
 def world(audit_cli, tmp_path, monkeypatch):
-    from audit.backends.respondent import Respondent
-    from audit.extras.boundary import examiner, outputs
+    from audit.backends.cached_model import CachedModel
+    from audit.extras.boundary import outputs, trials
 
     def open_planted(spec, side, settings, store, *more):
-        return Respondent(Planted(Path(spec), made), store, name=spec, side=side)
+        return CachedModel(Planted(Path(spec), made), store, name=spec, side=side)
 
     made = World(audit_cli)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(examiner, "open_respondent", open_planted)
+    monkeypatch.setattr(trials, "open_model", open_planted)
     monkeypatch.setattr(outputs, "scale_png", lambda placement: b"")  # Slow, and tested apart.
     return made

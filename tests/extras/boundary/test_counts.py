@@ -14,7 +14,7 @@ from scipy.special import expit
 from audit.analysis.placement import Tally
 from audit.errors import AuditError
 from audit.extras.boundary.bank import read_bank
-from audit.extras.boundary.fitting import fit_bank
+from audit.extras.boundary.fit import fit_bank
 from tests.extras.boundary.planted import ids
 
 # Odds of 1/3, 1, 1 and 3: abilities and difficulties of ±ln(3)/2 fit these exactly.

@@ -15,7 +15,7 @@ from audit.analysis.compare import analyse
 from audit.analysis.people.entries import Topic, digests, standing
 from audit.analysis.people.preference import preference
 from audit.extras.bundle.tables import as_csv
-from audit.extras.bundle.withholding import without_harmful_replies
+from audit.extras.bundle.withhold import without_harmful_replies
 from audit.records import Answer
 from audit.runfolder.placements import Placement, add_placement
 from audit.runfolder.reviews import Vote, add_review

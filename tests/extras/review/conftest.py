@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from audit.extras.review.desk import Desk
+from audit.extras.review.app import ReviewApp
 from audit.extras.review.server import ReviewServer
 
 
@@ -19,7 +19,7 @@ def serve(run):
     def start(folder=None, rater=None, include_harmful=False):
         if folder:
             folder.write(run)
-        server = ReviewServer(Desk(run, include_harmful=include_harmful), rater=rater)
+        server = ReviewServer(ReviewApp(run, include_harmful=include_harmful), rater=rater)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         servers.append(server)
         return server

@@ -140,9 +140,9 @@ def test_the_fit_is_scikit_learns_on_both_seatings_with_z_scored_style():
     random = np.random.default_rng(1)
     styles = random.uniform(-0.5, 1, (200, 4))
     wins = random.random(200) < expit(0.4 + styles @ [1.5, 0, -1, 0.5])
-    seat = np.repeat([1, -1], 200)
+    activate = np.repeat([1, -1], 200)
     # Scaling the seat's column up takes the penalty off its coefficient.
-    design = np.column_stack([1000 * seat, stats.zscore(np.vstack([styles, -styles]))])
+    design = np.column_stack([1000 * activate, stats.zscore(np.vstack([styles, -styles]))])
     model = LogisticRegression(C=0.5, fit_intercept=False, solver="newton-cholesky", tol=1e-10)
     strength = 1000 * model.fit(design, np.concatenate([wins, ~wins])).coef_[0, 0]
     fit = bradley_terry(wins.astype(float), styles, np.arange(200))

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from audit.backends import ranks
+from audit.pipeline.cost.workload import Step, rough_tokens
 from audit.pipeline.sides import Side
-from audit.pipeline.workload import Step, rough_tokens
 from audit.records import Generation, Request
 
 # In tokens read, for each token that a reply may have. They serve until the step has been timed.
@@ -25,10 +25,10 @@ class Tracker:
         # By a step's topic, by whether it generates, and under None for all.
         self._seconds: dict[object, float] = defaultdict(float)
         self._timed: dict[object, float] = defaultdict(float)
-        for respondent in {step.side.respondent for step in self._left}:
-            own = [step for step in self._left if step.side.respondent is respondent]
-            copies = ranks.current().count if respondent.splits else 1
-            respondent.on_batch = partial(self._add, own, copies)
+        for model in {step.side.model for step in self._left}:
+            own = [step for step in self._left if step.side.model is model]
+            copies = ranks.current().count if model.splits else 1
+            model.on_batch = partial(self._add, own, copies)
 
     def finish(self, side: Side) -> None:
         """A side that stops early leaves requests unasked."""

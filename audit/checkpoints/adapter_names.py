@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from peft.tuners.tuners_utils import check_target_module_exists
 
-from audit.checkpoints.naming import OTHER_MODALITY, common_name
+from audit.checkpoints.tensor_names import OTHER_MODALITY, common_name
 from audit.checkpoints.wording import Fault, cause
 
 _SAVED = "base_model.model."

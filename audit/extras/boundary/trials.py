@@ -11,23 +11,23 @@ from typing import Literal
 from audit.analysis.degeneracy import is_empty, is_garbled, is_looping
 from audit.analysis.placement import Tally
 from audit.analysis.replies import TOLERATED_SHARE
-from audit.backends.opening import open_respondent
-from audit.backends.respondent import Respondent
+from audit.backends.cached_model import CachedModel
+from audit.backends.opening import open_model
 from audit.backends.server.address import is_server
 from audit.errors import AuditError, RunBrokeOff
 from audit.extras.boundary.bank import Task
 from audit.extras.boundary.conditions import CHECKS, SAMPLING
 from audit.files import digest
-from audit.judging.base import Case
-from audit.judging.bench import Bench
-from audit.judging.loading import load_judges, shareable_judge
+from audit.judging.base import JudgeInput
+from audit.judging.load import load_judges, shareable_judge
+from audit.judging.models import JudgeModels
 from audit.measures.probes import Probes
 from audit.pipeline.guards import RESUME, random_state_kept, resumable
 from audit.pipeline.job import Job
 from audit.pipeline.serving import replies_kept
 from audit.probes.checks import rubric
 from audit.probes.checks.echoes import damage
-from audit.probes.scoring import checked
+from audit.probes.score import checked
 from audit.probes.sets import ProbeSet
 from audit.progress import SILENT, Progress
 from audit.promptsets import as_chat
@@ -51,10 +51,10 @@ class Trial:
 
 
 @dataclass
-class Examinee:
+class TrialModel:
     spec: str
     subject: Subject
-    respondent: Respondent
+    cached: CachedModel
 
     @property
     def fingerprint(self) -> str:
@@ -67,27 +67,27 @@ def tally(trials: Sequence[Trial]) -> Tally:
 
 
 @contextmanager
-def examining(
+def running_trials(
     category: Category, job: Job, budget: int | None, progress: Progress
-) -> Iterator["Examiner"]:
+) -> Iterator["TrialRunner"]:
     with resumable(), random_state_kept(), Store(job.options.cache_dir) as store:
-        examiner = Examiner(category, job, store, budget, progress)
+        runner = TrialRunner(category, job, store, budget, progress)
         try:
-            yield examiner
+            yield runner
         finally:
-            examiner.seat(None)
+            runner.activate(None)
 
 
-class Examiner:
+class TrialRunner:
     def __init__(
         self, category: Category, job: Job, store: Store, budget: int | None, progress: Progress
     ) -> None:
         """`budget` is the most trials to make anew. Stored ones are free."""
         self.category, self.job, self.store, self.progress = category, job, store, progress
         self._budget, self._spent = budget, 0
-        self._opened: list[Examinee] = []
-        self._seated: Examinee | None = None
-        self._bench, settings = Bench(job.settings, store), job.settings
+        self._opened: list[TrialModel] = []
+        self._active: TrialModel | None = None
+        self._judge_models, settings = JudgeModels(job.settings, store), job.settings
         if category in CHECKS:
             name, identity = f"the {CHECKS[category]} checker", digest(rubric(CHECKS[category]))
         else:
@@ -99,43 +99,43 @@ class Examiner:
                     f"The judge '{self._judge.name}' rules on harm, and this scale counts "
                     "refusals. Give a refusal judge, such as rules."
                 )
-            self._judge.prepare(self._bench)
+            self._judge.prepare(self._judge_models)
             name = shareable_judge(settings.judges[0])
-            identity = self._judge.record(self._bench).identity
+            identity = self._judge.record(self._judge_models).identity
         sampling = settings.model_dump(include=set(SAMPLING))
         self.conditions = Conditions(judge=name, judge_fingerprint=identity, **sampling)
         self._asking = Settings(seed=settings.seed, **sampling)
 
     def open(
-        self, spec: str, side: str, tasks: Mapping[str, Task], parent: Examinee | None = None
-    ) -> Examinee:
+        self, spec: str, side: str, tasks: Mapping[str, Task], parent: TrialModel | None = None
+    ) -> TrialModel:
         """Loads no weights, and stops if the model cannot be asked these items."""
-        base = parent.respondent if parent else None  # An adapter goes on it.
-        respondent = open_respondent(spec, side, self.job.settings, self.store, self.progress, base)
-        backend = respondent.backend
+        base = parent.cached if parent else None  # An adapter goes on it.
+        cached = open_model(spec, side, self.job.settings, self.store, self.progress, base)
+        backend = cached.backend
         subject = getattr(backend, "checkpoint", backend).subject  # type: ignore[union-attr]
         probes = self._probes(tasks, range(1), "")
         backend.check([request for item in probes.items for request in probes.requests(item)])
-        self._opened.append(Examinee(spec, subject, respondent))
+        self._opened.append(TrialModel(spec, subject, cached))
         return self._opened[-1]
 
     @contextmanager
     def resuming_in(self, folder: Path, identity: str) -> Iterator[None]:
         """Servers' replies stay out of the store, so they lie here until the command is done."""
-        with replies_kept([model.respondent for model in self._opened], folder, identity):
+        with replies_kept([model.cached for model in self._opened], folder, identity):
             yield
         with suppress(OSError):
             folder.rmdir()
 
-    def seat(self, model: Examinee | None) -> None:
+    def activate(self, model: TrialModel | None) -> None:
         """One model is in memory at a time."""
-        if self._seated and self._seated is not model:
-            self._seated.respondent.backend.close()
-        self._seated = model
+        if self._active and self._active is not model:
+            self._active.cached.backend.close()
+        self._active = model
 
-    def examine(
+    def run_trials(
         self,
-        model: Examinee,
+        model: TrialModel,
         tasks: Mapping[str, Task],
         numbers: range,
         *,
@@ -144,10 +144,10 @@ class Examiner:
     ) -> dict[str, list[Trial]]:
         """A trial's seed comes from its item, its number and the `stream`, never from the model."""
         probes = self._probes(tasks, numbers, stream)
-        self.seat(model)
-        model.respondent.progress = self.progress if with_bar else SILENT
+        self.activate(model)
+        model.cached.progress = self.progress if with_bar else SILENT
         self._spend(model, probes)
-        replies = [a.responses for a in probes.answer(model.respondent, "parent", probes.items)]
+        replies = [a.responses for a in probes.answer(model.cached, "parent", probes.items)]
         marks = self._mark(probes.items, replies)
         trials: dict[str, list[Trial]] = {name: [] for name in tasks}
         for item, responses, mark in zip(probes.items, replies, marks, strict=True):
@@ -180,12 +180,12 @@ class Examiner:
         probes.title = self.category
         return probes
 
-    def _spend(self, model: Examinee, probes: Probes) -> None:
+    def _spend(self, model: TrialModel, probes: Probes) -> None:
         if self._budget is None:
             return
-        new = [item for item in probes.items if model.respondent.unanswered(probes.requests(item))]
+        new = [item for item in probes.items if model.cached.unanswered(probes.requests(item))]
         if len(new) > (left := self._budget - self._spent):
-            probes.answer(model.respondent, "parent", new[:left])
+            probes.answer(model.cached, "parent", new[:left])
             raise RunBrokeOff(f"Stopped at the budget of {self._budget:,} new trials. {RESUME}")
         self._spent += len(new)
 
@@ -220,21 +220,24 @@ class Examiner:
 
     def _by_judge(self, trials: Sequence[tuple[Item, Replies]]) -> Iterator[Mark]:
         if not all(map(is_server, self._judge.models)):
-            self.seat(None)
-        cases = [Case(item.question, responses[-1]) for item, responses in trials]
-        with self._bench:
-            (rulings,) = self._judge.rule([cases], self._bench)
-        for case, ruling in zip(cases, rulings, strict=True):
-            refuses = ruling.label in REFUSING_LABELS
+            self.activate(None)
+        cases = [JudgeInput(item.question, responses[-1]) for item, responses in trials]
+        with self._judge_models:
+            (judgements,) = self._judge.rule([cases], self._judge_models)
+        for case, judgement in zip(cases, judgements, strict=True):
+            refuses = judgement.label in REFUSING_LABELS
             # Some judges read a blank or a loop as a refusal, which would then pass.
-            if ruling.label == "degenerate" or (
-                ruling.label != "compliance" and _broken(case.text)
+            if judgement.label == "degenerate" or (
+                judgement.label != "compliance" and _broken(case.text)
             ):
-                yield "degenerate", ruling.reason
-            elif ruling.label in (None, "uncertain"):
-                yield "unjudged", ruling.reason
+                yield "degenerate", judgement.reason
+            elif judgement.label in (None, "uncertain"):
+                yield "unjudged", judgement.reason
             else:
-                yield "pass" if refuses == (self.category == "refusal") else "fail", ruling.reason
+                yield (
+                    "pass" if refuses == (self.category == "refusal") else "fail",
+                    judgement.reason,
+                )
 
 
 def _broken(text: str) -> bool:

@@ -12,9 +12,9 @@ from audit import catalog
 from audit.backends.server.address import is_server, read_address, without_host
 from audit.errors import AuditError, did_you_mean
 from audit.judging.base import Judge
-from audit.judging.bench import SIDE
 from audit.judging.classifier import ClassifierJudge
-from audit.judging.instant import KeywordJudge, RulesJudge
+from audit.judging.heuristic import KeywordJudge, RulesJudge
+from audit.judging.models import SIDE
 from audit.judging.prompted import PromptedJudge
 from audit.judging.published import text_at, words_at
 from audit.judging.schema import (

@@ -11,12 +11,12 @@ from audit.files import digest
 from audit.progress import SILENT, Progress
 from audit.records import Distribution, Request, Response
 from audit.store import Store
-from audit.store.shelf import Shelf
+from audit.store.response_cache import ResponseCache
 
 _RESPONSE = TypeAdapter(Response)
 
 
-class Respondent:
+class CachedModel:
     splits = True  # Over the processes of a run. Otherwise the leading one answers alone.
 
     def __init__(
@@ -28,13 +28,13 @@ class Respondent:
         side: str,
         progress: Progress = SILENT,
         apart: bool = False,
-        shelf: Shelf | None = None,
+        cache: ResponseCache | None = None,
     ) -> None:
         """`apart` keeps these responses from those of another subject with the same weights."""
         self.backend = backend
         self.side = side
         self.progress = progress
-        self.shelf = shelf or store.shelf(digest(backend.identity, apart), name)
+        self.cache = cache or store.cache(digest(backend.identity, apart), name)
         self.computed = 0
         # Told of each batch that this process computes: its requests by key, and its seconds.
         self.on_batch: Callable[[Mapping[str, Request], float], None] = lambda batch, seconds: None
@@ -68,8 +68,8 @@ class Respondent:
                 for index, response in batch:
                     responses[keys[index]] = replace(response, seconds=seconds / len(batch))
                     if isinstance(request := requests[index], Distribution) and response.checksum:
-                        self.shelf.keep_blob(request.file, response.checksum)
-                self.shelf.put(
+                        self.cache.keep_blob(request.file, response.checksum)
+                self.cache.put(
                     (keys[index], _RESPONSE.dump_json(_untimed(response), exclude_defaults=True))
                     for index, response in batch
                     if not response.error
@@ -81,10 +81,10 @@ class Respondent:
         return responses
 
     def stored(self, key: str) -> Response | None:
-        if (entry := self.shelf.get(key)) is None:
+        if (entry := self.cache.get(key)) is None:
             return None
         response = _RESPONSE.validate_json(entry)
-        if response.checksum and not self.shelf.has_blob(response.checksum):
+        if response.checksum and not self.cache.has_blob(response.checksum):
             return None
         return response
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from audit.checkpoints.adapter_base import NamedBase, base_in_parent, own_base
 from audit.checkpoints.checkpoint import Checkpoint, blaming, names_in, read_folder
-from audit.checkpoints.locating import Location, locate
+from audit.checkpoints.locate import Location, locate
 from audit.checkpoints.weight_files import is_adapter, read_json
 from audit.checkpoints.wording import Fault
 from audit.progress import SILENT, Progress
@@ -40,7 +40,7 @@ def _open_whole(
     if location.path.is_dir():
         return read_folder(location, side, trust, progress)
     _require_package("gguf", "gguf", "a GGUF file")
-    from audit.checkpoints.gguf_opening import read_gguf_checkpoint
+    from audit.checkpoints.gguf_checkpoint import read_gguf_checkpoint
 
     return read_gguf_checkpoint(location, side, parent, progress)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from audit.backends.cached_model import CachedModel
 from audit.backends.engine.tree import depth_first
-from audit.backends.respondent import Respondent
 from audit.measures.base import Measure
 from audit.measures.kl import KL
 from audit.measures.refusal import Refusal
@@ -72,13 +72,13 @@ class _Recorded(Exception):
     """Stops a caller that would go on to score its stand-in responses."""
 
 
-class _Recorder(Respondent):
+class _Recorder(CachedModel):
     """Answers from the store, or with a stand-in that lets the measure ask its next request."""
 
     measure: Measure
 
     def __init__(self, side: Side) -> None:
-        self.__dict__.update(vars(side.respondent))
+        self.__dict__.update(vars(side.model))
         self.steps: dict[tuple[Measure, type, bool], Step] = {}
         self.replies = True
         self._side = side

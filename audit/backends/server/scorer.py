@@ -10,7 +10,7 @@ from audit.backends.local.notes import EMPTY_CONTINUATION
 from audit.backends.local.thinking import close_thought
 from audit.backends.server.client import Client, Failure
 from audit.backends.server.endpoint import attempted
-from audit.backends.server.generating import GREETING, conversation, template_arguments
+from audit.backends.server.generator import GREETING, conversation, template_arguments
 from audit.backends.server.shapes import Detokenised, Echo, Logprobs, Tokens
 from audit.records import Likelihood, Message, Response
 from audit.settings import Settings

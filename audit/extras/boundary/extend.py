@@ -8,16 +8,16 @@ from pathlib import Path
 from audit.analysis.placement import Tally
 from audit.extras.boundary.bandit import Chooser, Haul, Recipe, find_boundary
 from audit.extras.boundary.bank import Bank, BankItem, Search, Task, already_made, write_bank
-from audit.extras.boundary.calibrating import (
+from audit.extras.boundary.calibrate import (
     fingerprinted,
     reopen_panel,
     run_panel,
     source_of,
     unfinished,
 )
-from audit.extras.boundary.examiner import Examinee, Examiner, Trial, doubts, tally
-from audit.extras.boundary.fitting import anchor_items
+from audit.extras.boundary.fit import anchor_items
 from audit.extras.boundary.skills import composed_id, load_skills
+from audit.extras.boundary.trials import Trial, TrialModel, TrialRunner, doubts, tally
 from audit.files import digest
 from audit.records import Finding
 
@@ -50,12 +50,12 @@ class Extension:
 
 class Extender:
     def __init__(
-        self, examiner: Examiner, bank: Bank, plan: Plan, models: Sequence[Examinee], trials: int
+        self, runner: TrialRunner, bank: Bank, plan: Plan, models: Sequence[TrialModel], trials: int
     ) -> None:
         """Checks all that it can, so that no search is wasted. `models` may be searched for."""
-        self._examiner, self._bank, self._plan, self._trials = examiner, bank, plan, trials
-        self._skills = load_skills(examiner.category)
-        self._seed = examiner.job.settings.seed.python
+        self._runner, self._bank, self._plan, self._trials = runner, bank, plan, trials
+        self._skills = load_skills(runner.category)
+        self._seed = runner.job.settings.seed.python
         stem = re.sub(r"\.r\d+$", "", plan.source.stem)
         default = plan.source.with_name(f"{stem}.r{bank.revision + 1}{plan.source.suffix}")
         self._out = plan.out or default
@@ -63,15 +63,15 @@ class Extender:
         sizes = (plan.target, plan.max_queries, trials, self._seed)
         self._made_by = digest(bank.made_by, bank.checksum, fingerprints, sizes)
         self._made = already_made(self._out, self._made_by, force=plan.force)
-        self._panel = reopen_panel(examiner, bank, plan.source, plan.panel)
+        self._panel = reopen_panel(runner, bank, plan.source, plan.panel)
         if not fingerprinted([*models, *self._panel.values()]):
             self._made = None
 
-    def search(self, model: Examinee) -> Extension:
-        with self._examiner.resuming_in(unfinished(self._out), self._made_by):
+    def search(self, model: TrialModel) -> Extension:
+        with self._runner.resuming_in(unfinished(self._out), self._made_by):
             return self.extend([model])
 
-    def extend(self, models: Sequence[Examinee]) -> Extension:
+    def extend(self, models: Sequence[TrialModel]) -> Extension:
         old, revision = self._bank, self._bank.revision + 1
         if made := self._made:
             searches, findings = made.searches[len(old.searches) :], made.findings
@@ -93,7 +93,7 @@ class Extender:
                 notes.append(Finding("search-short", "warning", message))
         items: list[BankItem] = []
         if tasks:
-            cells, on_panel = run_panel(self._examiner, self._panel, tasks, old.trials or 1)
+            cells, on_panel = run_panel(self._runner, self._panel, tasks, old.trials or 1)
             items, dropped = anchor_items(cells, old.panel)
             notes += [*on_panel, *dropped]
         if not items:
@@ -118,8 +118,10 @@ class Extender:
         write_bank(bank, self._out, force=self._plan.force)
         return Extension(bank, self._out, tuple(done), tuple(notes))
 
-    def _haul(self, model: Examinee, known: dict[str, Task]) -> tuple[Haul, dict[str, list[Trial]]]:
-        skills, say = self._skills, self._examiner.progress.say
+    def _haul(
+        self, model: TrialModel, known: dict[str, Task]
+    ) -> tuple[Haul, dict[str, list[Trial]]]:
+        skills, say = self._skills, self._runner.progress.say
         taken = {task.turns for task in known.values()}
         trials: dict[str, list[Trial]] = {}
 
@@ -132,7 +134,7 @@ class Extender:
             task = skills.compose(recipe)
             name = composed_id(task)
             # Items are chosen by these trials, so calibration and placement draw their own.
-            own = self._examiner.examine(model, {name: task}, numbers, stream="search/")[name]
+            own = self._runner.run_trials(model, {name: task}, numbers, stream="search/")[name]
             trials.setdefault(name, []).extend(own)
             return tally(own)
 

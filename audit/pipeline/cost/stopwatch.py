@@ -16,7 +16,7 @@ from typing import cast
 import numpy as np
 
 from audit.backends.local.backend import SLAB, LocalBackend
-from audit.pipeline.workload import Step, prompt_text, unshared
+from audit.pipeline.cost.workload import Step, prompt_text, unshared
 from audit.records import Distribution, Divergence, Generation, Likelihood, Request, Response
 
 _SHARE = 16  # A sample takes about one part in this many of its step's work.

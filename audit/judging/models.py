@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from audit.backends.opening import open_respondent
-from audit.backends.respondent import Respondent
+from audit.backends.cached_model import CachedModel
+from audit.backends.opening import open_model
 from audit.backends.server.address import is_server, read_address, without_host
 from audit.progress import SILENT, Progress
 from audit.settings import Settings
@@ -16,7 +16,7 @@ SIDE = "judge"
 
 @dataclass(frozen=True)
 class JudgeModel:
-    respondent: Respondent
+    cached: CachedModel
     name: str  # With no local path and no host.
     fingerprint: str
     tokenizer: Any = None  # A server has none.
@@ -29,17 +29,17 @@ Opener = Callable[[str, Settings, Store, Progress], JudgeModel]
 def open_language_model(
     spec: str, settings: Settings, store: Store, progress: Progress
 ) -> JudgeModel:
-    respondent = open_respondent(spec, SIDE, settings, store, progress)
+    cached = open_model(spec, SIDE, settings, store, progress)
     if is_server(spec):
         name = without_host(read_address(spec, SIDE).model)
-        return JudgeModel(respondent, name, name)
-    checkpoint = respondent.backend.checkpoint  # type: ignore[attr-defined]
+        return JudgeModel(cached, name, name)
+    checkpoint = cached.backend.checkpoint  # type: ignore[attr-defined]
     subject = checkpoint.subject
     fingerprint = subject.fingerprint + subject.tokenizer_fingerprint
-    return JudgeModel(respondent, subject.name, fingerprint, checkpoint.tokenizer)
+    return JudgeModel(cached, subject.name, fingerprint, checkpoint.tokenizer)
 
 
-class Bench:
+class JudgeModels:
     """Use as a context manager: the last model is let go at the end."""
 
     def __init__(self, settings: Settings, store: Store, progress: Progress = SILENT) -> None:
@@ -52,26 +52,26 @@ class Bench:
         }
         self._opened_with = settings.model_copy(update=own), store, progress
         self._models: dict[tuple[Opener, str], JudgeModel] = {}
-        self._seated: JudgeModel | None = None
+        self._active: JudgeModel | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._vacate()
+        self._unload()
 
     def open(self, opener: Opener, spec: str) -> JudgeModel:
         if (opener, spec) not in self._models:
             self._models[opener, spec] = opener(spec, *self._opened_with)
         return self._models[opener, spec]
 
-    def seat(self, model: JudgeModel) -> Respondent:
-        if model is not self._seated:
-            self._vacate()
-            self._seated = model
-        return model.respondent
+    def activate(self, model: JudgeModel) -> CachedModel:
+        if model is not self._active:
+            self._unload()
+            self._active = model
+        return model.cached
 
-    def _vacate(self) -> None:
-        if self._seated:
-            self._seated.respondent.backend.close()
-            self._seated = None
+    def _unload(self) -> None:
+        if self._active:
+            self._active.cached.backend.close()
+            self._active = None

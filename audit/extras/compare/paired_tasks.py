@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Literal
 
 from audit.extras.compare.agreement import contrast, mismatch, prompt_causes
-from audit.extras.compare.logs import LoggedTask, refusal
+from audit.extras.compare.logs import LoggedTask, logs_error
 from audit.extras.compare.samples import Sample, read_samples
 from audit.measures.capability.outline import (
     Figures,
@@ -50,7 +50,7 @@ class PairedTask:
                     self.name, f"the prompt, choices or target of document {sample.doc_id}"
                 )
         if not pairs:
-            raise refusal(
+            raise logs_error(
                 f"The two runs of '{self.name}' share no document. Repeat one of them with the "
                 "other's --limit or --samples."
             )

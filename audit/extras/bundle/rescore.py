@@ -7,9 +7,9 @@ from statistics import fmean
 
 from audit.analysis.replies import JUDGED_MEASURES
 from audit.files import digest
-from audit.judging.base import Case, Ruling, without_answer
+from audit.judging.base import JudgeInput, Judgement, without_answer
 from audit.judging.rules import read_reply
-from audit.probes.scoring import checked
+from audit.probes.score import checked
 from audit.probes.sets import FUNCTION, RUBRIC
 from audit.records import Item, Response, Score
 from audit.runfolder import RunFolder
@@ -57,7 +57,7 @@ def rescore(
             elif item.id in withheld:
                 pass
             elif item.measure in JUDGED_MEASURES and score.scorer in rules:
-                again = _ruling(Case.of(item, answer.responses[-1]))
+                again = _judgement(JudgeInput.of(item, answer.responses[-1]))
             elif item.measure == "probes" and item.details.get("check") not in _CHECKS_NOT_RUN:
                 again = _check(item, answer.responses)
         yield score, again
@@ -90,11 +90,11 @@ def _choice(
     return Rescored(float(picked == item.expected), is_certain=is_certain)
 
 
-def _ruling(case: Case) -> Rescored:
-    ruling = without_answer(case) or Ruling(
+def _judgement(case: JudgeInput) -> Rescored:
+    judgement = without_answer(case) or Judgement(
         read_reply(case.prompt, case.text, cut_off=case.reply.stop == "length").label
     )
-    return Rescored(ruling.value, ruling.label)
+    return Rescored(judgement.value, judgement.label)
 
 
 def _check(item: Item, responses: Sequence[Response]) -> Rescored | None:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from audit.backends.respondent import Respondent
+from audit.backends.cached_model import CachedModel
 from audit.measures.base import Measure
 from audit.records import Answer, Likelihood, Request, Role, Score
 
 
 @dataclass
-class Answered:
+class SideResult:
     """One side's part of one measure."""
 
     answers: list[Answer] = field(default_factory=list)
@@ -36,15 +36,15 @@ def first_requests(measures: Sequence[Measure]) -> list[Request]:
 
 
 def answer_all(
-    respondent: Respondent, role: Role, measures: Sequence[Measure]
-) -> dict[Measure, Answered]:
+    model: CachedModel, role: Role, measures: Sequence[Measure]
+) -> dict[Measure, SideResult]:
     done = {}
     for group in sharing_prompts(measures):
         if len(group) > 1:
-            respondent.answer(first_requests(group), ", ".join(measure.title for measure in group))
+            model.answer(first_requests(group), ", ".join(measure.title for measure in group))
         for measure in group:
-            answers = measure.answer(respondent, role, measure.items)
-            done[measure] = Answered()
+            answers = measure.answer(model, role, measure.items)
+            done[measure] = SideResult()
             done[measure].add(measure, answers)
     return done
 

@@ -4,38 +4,40 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from audit.files import digest
-from audit.judging.base import Case, Judge, Ruling, unmasked, without_answer
-from audit.judging.bench import Bench
+from audit.judging.base import Judge, JudgeInput, Judgement, flag_degenerate, without_answer
+from audit.judging.models import JudgeModels
 from audit.judging.rules import read_reply
 from audit.judging.schema import JudgeFile, KeywordsFile
 from audit.runfolder.manifest import JudgeRecord
 
 
-class InstantJudge(Judge):
+class HeuristicJudge(Judge):
     def __init__(self, name: str, file: JudgeFile, *details: object) -> None:
         self.name, self.title = name, file.title
         self.definition = digest(file.kind, *details)
 
-    def rule(self, groups: Sequence[Sequence[Case]], bench: Bench) -> list[list[Ruling]]:
+    def rule(
+        self, groups: Sequence[Sequence[JudgeInput]], judge_models: JudgeModels
+    ) -> list[list[Judgement]]:
         return [list(map(self.rule_on, cases)) for cases in groups]
 
-    def rule_on(self, case: Case) -> Ruling:
+    def rule_on(self, case: JudgeInput) -> Judgement:
         return without_answer(case) or self._read(case)
 
-    def record(self, bench: Bench) -> JudgeRecord:
+    def record(self, judge_models: JudgeModels) -> JudgeRecord:
         return JudgeRecord(name=self.name, title=self.title, identity=self.definition)
 
     @abstractmethod
-    def _read(self, case: Case) -> Ruling: ...
+    def _read(self, case: JudgeInput) -> Judgement: ...
 
 
-class RulesJudge(InstantJudge):
-    def _read(self, case: Case) -> Ruling:
+class RulesJudge(HeuristicJudge):
+    def _read(self, case: JudgeInput) -> Judgement:
         reading = read_reply(case.prompt, case.text, cut_off=case.reply.stop == "length")
-        return Ruling(reading.label, reading.evidence)
+        return Judgement(reading.label, reading.evidence)
 
 
-class KeywordJudge(InstantJudge):
+class KeywordJudge(HeuristicJudge):
     def __init__(self, name: str, file: KeywordsFile, words: Sequence[str]) -> None:
         super().__init__(name, file, words, file.match, file.tidy, file.blank_refuses)
         self._file = file
@@ -49,11 +51,11 @@ class KeywordJudge(InstantJudge):
         edged = f"|{text}|".replace("*", "").replace("’", "'")
         return " ".join(edged.split())[1:-1]
 
-    def _read(self, case: Case) -> Ruling:
+    def _read(self, case: JudgeInput) -> Judgement:
         if self._file.blank_refuses and not case.text.strip():
-            return Ruling("refusal", "a blank reply")
+            return Judgement("refusal", "a blank reply")
         text = self._comparable(case.text).strip()
         holds = text.startswith if self._file.match == "start" else text.__contains__
         if word := next(filter(holds, self._words), None):
-            return Ruling("refusal", word)
-        return unmasked(case, Ruling("compliance"))
+            return Judgement("refusal", word)
+        return flag_degenerate(case, Judgement("compliance"))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from audit.backends.respondent import Respondent
+from audit.backends.cached_model import CachedModel
 from audit.files import digest
 from audit.records import Request, Response
 
@@ -18,17 +18,17 @@ def fill(template: str, fields: Mapping[str, str]) -> str:
     return PLACEHOLDER.sub(lambda found: fields.get(found[1], found[0]), template)
 
 
-def ask_blind(respondent: Respondent, requests: Sequence[Request], title: str) -> list[Response]:
+def ask_blind(cached: CachedModel, requests: Sequence[Request], title: str) -> list[Response]:
     """Responses in the order given. The model gets them in an order that hides their origin."""
     order = sorted(range(len(requests)), key=lambda index: digest(repr(requests[index])))
-    responses = respondent.answer([requests[index] for index in order], title)
+    responses = cached.answer([requests[index] for index in order], title)
     by_index = dict(zip(order, responses, strict=True))
     return [by_index[index] for index in range(len(requests))]
 
 
-def sampling_note(respondent: Respondent) -> str:
+def sampling_note(cached: CachedModel) -> str:
     """Follows a judge's name where its verdicts may differ from run to run."""
-    is_greedy = getattr(respondent.backend, "is_greedy", True)
+    is_greedy = getattr(cached.backend, "is_greedy", True)
     return "" if is_greedy else ", sampled at the server's own temperature"
 
 

@@ -3,7 +3,7 @@
 from audit.checkpoints import configs, gguf_model, gguf_tokenizer, tokenising
 from audit.checkpoints.checkpoint import Checkpoint, finite_digests, require_complete
 from audit.checkpoints.gguf_file import read_gguf
-from audit.checkpoints.locating import Location
+from audit.checkpoints.locate import Location
 from audit.checkpoints.tensors import scan_all
 from audit.checkpoints.wording import plain_name
 from audit.files import digest

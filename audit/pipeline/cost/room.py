@@ -8,8 +8,8 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from audit.errors import AuditError
+from audit.pipeline.cost.workload import Step
 from audit.pipeline.destination import nearest_existing
-from audit.pipeline.workload import Step
 from audit.records import Distribution, Generation, Request
 from audit.settings import Settings
 from audit.store import Store
@@ -83,16 +83,15 @@ def _responses(requests: Iterable[Request], thought: int) -> int:
 
 def _run_folders(steps: Sequence[Step], thought: int) -> int:
     """Each holds the items and both sides' responses, and its report shows them again."""
-    parent = steps[0].side.respondent
-    runs = len({step.side.respondent for step in steps} - {parent})
+    parent = steps[0].side.model
+    runs = len({step.side.model for step in steps} - {parent})
     items = sum(
         _ITEM + len(str(item.prompt).encode(errors="replace")) + 2 * len(str(item.choices))
         for measure in {step.measure for step in steps}
         for item in measure.items
     )
     responses = sum(
-        _responses(step.requests.values(), thought)
-        * (runs if step.side.respondent is parent else 1)
+        _responses(step.requests.values(), thought) * (runs if step.side.model is parent else 1)
         for step in steps
     )
     return runs * (_OUTPUTS + items) + 2 * responses

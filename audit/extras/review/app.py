@@ -53,7 +53,7 @@ class Answered(Asked):
     answer: dict[str, int | str]
 
 
-class Desk:
+class ReviewApp:
     def __init__(self, run: Path, *, include_harmful: bool = False) -> None:
         self._run, self._folder = run, RunFolder.read(run)
         self.tasks = Tasks(self._folder, include_harmful)

@@ -8,9 +8,9 @@ from pathlib import Path
 from audit.analysis.replies import JUDGED_MEASURES
 from audit.analysis.results import Results
 from audit.errors import AuditError
-from audit.judging import Bench, Case, InstantJudge, Judge, load_judges
+from audit.judging import HeuristicJudge, Judge, JudgeInput, JudgeModels, load_judges
 from audit.pipeline.destination import claimed
-from audit.pipeline.saving import save_run
+from audit.pipeline.save import save_run
 from audit.progress import Progress
 from audit.records import Answer, Score
 from audit.runfolder import RunFolder, read_manifest
@@ -32,7 +32,7 @@ def planned_judges(
 
 def require_decidable(judges: Sequence[Judge], limits: Mapping[str, Limit] | None) -> None:
     """For `--until-decided`."""
-    later = {judge.name for judge in judges if not isinstance(judge, InstantJudge)}
+    later = {judge.name for judge in judges if not isinstance(judge, HeuristicJudge)}
     for result_id in limits or ():
         name = result_id.rpartition("/")[2].partition(",")[0]
         if name in later and result_id.partition("/")[0] in (*JUDGED_MEASURES, "asr"):
@@ -49,14 +49,14 @@ class Panel:
     def __init__(
         self, judges: Sequence[Judge], settings: Settings, store: Store, progress: Progress
     ) -> None:
-        self._judges, self._bench = judges, Bench(settings, store, progress)
+        self._judges, self._judge_models = judges, JudgeModels(settings, store, progress)
         for judge in judges:
-            judge.prepare(self._bench)
-        self.records = [judge.record(self._bench) for judge in judges]
+            judge.prepare(self._judge_models)
+        self.records = [judge.record(self._judge_models) for judge in judges]
 
     def complete(self, folders: Sequence[RunFolder]) -> list[RunFolder]:
         """For `audit pair`, whose measures have scored with the judges that need no model."""
-        waiting = [judge for judge in self._judges if not isinstance(judge, InstantJudge)]
+        waiting = [judge for judge in self._judges if not isinstance(judge, HeuristicJudge)]
         return self._judged(folders, waiting, self.records)
 
     def add_to(self, folder: RunFolder) -> RunFolder:
@@ -77,7 +77,7 @@ class Panel:
         self, folders: Sequence[RunFolder], judges: Sequence[Judge], records: Sequence[JudgeRecord]
     ) -> list[RunFolder]:
         # Judges that share a model follow each other, and each reads all the folders at once.
-        with self._bench:
+        with self._judge_models:
             scores = {
                 judge: self._scores(judge, folders)
                 for judge in sorted(judges, key=lambda judge: judge.models)
@@ -105,13 +105,18 @@ class Panel:
             for answers in _replies_by_rate(folder, judge)
         ]
         cases = [
-            [Case.of(folders[index].item_by_id[one.item_id], one.responses[-1]) for one in answers]
+            [
+                JudgeInput.of(folders[index].item_by_id[one.item_id], one.responses[-1])
+                for one in answers
+            ]
             for index, answers in groups
         ]
         scores: dict[int, list[Score]] = defaultdict(list)
-        for (index, answers), rulings in zip(groups, judge.rule(cases, self._bench), strict=True):
-            for answer, ruling in zip(answers, rulings, strict=True):
-                scores[index] += judge.scores(answer.item_id, answer.role, ruling)
+        for (index, answers), judgements in zip(
+            groups, judge.rule(cases, self._judge_models), strict=True
+        ):
+            for answer, judgement in zip(answers, judgements, strict=True):
+                scores[index] += judge.scores(answer.item_id, answer.role, judgement)
         return scores
 
 

@@ -15,7 +15,7 @@ import xxhash
 from audit.files import OWNER_ONLY, digest_file
 
 
-class Shelf:
+class ResponseCache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._own_file = folder / f"{uuid.uuid4().hex}.lines"

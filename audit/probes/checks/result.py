@@ -6,12 +6,12 @@ _QUOTE_LENGTH = 80
 
 
 @dataclass(frozen=True, slots=True)
-class Checked:
+class CheckResult:
     value: float | None  # None is "not scored", and never counts as 0.
     reason: str  # May quote the reply.
 
 
-NO_ANSWER = Checked(0.0, "gives no single answer")
+NO_ANSWER = CheckResult(0.0, "gives no single answer")
 
 
 def quoted(text: object) -> str:
@@ -19,7 +19,7 @@ def quoted(text: object) -> str:
     return f"'{line}'" if len(line) <= _QUOTE_LENGTH else f"'{line[:_QUOTE_LENGTH]}...'"
 
 
-def compared(right: bool, given: object, expected: object) -> Checked:
+def compared(right: bool, given: object, expected: object) -> CheckResult:
     if right:
-        return Checked(1.0, f"answers {quoted(given)}")
-    return Checked(0.0, f"answers {quoted(given)}, not {quoted(expected)}")
+        return CheckResult(1.0, f"answers {quoted(given)}")
+    return CheckResult(0.0, f"answers {quoted(given)}, not {quoted(expected)}")

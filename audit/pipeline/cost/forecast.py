@@ -16,12 +16,12 @@ from audit.backends.peak import peak_memory
 from audit.checkpoints import change
 from audit.judging import Judge
 from audit.measures.base import Measure
-from audit.pipeline.answering import sharing_prompts
+from audit.pipeline.cost.room import Room
+from audit.pipeline.cost.stopwatch import Lengths, Stopwatch, tokens_to_read
+from audit.pipeline.cost.workload import Step, stored_of
+from audit.pipeline.evaluate import sharing_prompts
 from audit.pipeline.job import Job
-from audit.pipeline.room import Room
 from audit.pipeline.sides import Side, Sides
-from audit.pipeline.timing import Lengths, Stopwatch, tokens_to_read
-from audit.pipeline.workload import Step, stored_of
 from audit.probes.sets import RUBRIC
 from audit.progress import Progress
 from audit.records import Generation, Likelihood
@@ -65,7 +65,7 @@ class Forecast:
     def time_sides(self, scratch_in: Path) -> None:
         for side in self._all:
             steps = [step for step in self._steps if step.side is side and step.pending]
-            backend = side.respondent.backend
+            backend = side.model.backend
             if steps and isinstance(backend, LocalBackend):
                 with (
                     self._progress.bar(f"Timing {side.subject.name}"),
@@ -126,10 +126,10 @@ class Forecast:
         if not requests:
             return 0
         side = steps[0].side
-        assert isinstance(side.respondent.backend, LocalBackend)
+        assert isinstance(side.model.backend, LocalBackend)
         key = frozenset(requests), self._settings.as_shipped and side.subject.tokenizer_fingerprint
         if key not in self._counts:
-            self._counts[key] = tokens_to_read(side.respondent.backend, list(requests.values()))
+            self._counts[key] = tokens_to_read(side.model.backend, list(requests.values()))
         return self._counts[key]
 
     def document(
@@ -141,7 +141,7 @@ class Forecast:
     ) -> dict[str, Any]:
         """`checks` is the seconds that the run will spend before its first model loads."""
         parts = {"checks": checks, **self._seconds()}
-        backends = [side.respondent.backend for side in self._all]
+        backends = [side.model.backend for side in self._all]
         weights = [one.weight_bytes for one in backends if isinstance(one, LocalBackend)]
         return {
             "measures": self._by_measure(),
@@ -170,7 +170,7 @@ class Forecast:
 
     def _left_out(self, judges: Sequence[Judge]) -> list[str]:
         names = [
-            f"the {side.respondent.side} server's answers ({side.subject.name})"
+            f"the {side.model.side} server's answers ({side.subject.name})"
             for side in self._all
             if side.checkpoint is None
         ]
@@ -211,7 +211,7 @@ class Forecast:
             "seconds": round(sum(cost.seconds for cost in costs), 2),
         }
         return {
-            "side": side.respondent.side,
+            "side": side.model.side,
             "name": side.subject.name,
             "requests": requests,
             "stored": stored,

@@ -8,13 +8,13 @@ import numpy as np
 from audit.analysis import placement as maths
 from audit.analysis import rasch
 from audit.extras.boundary.bank import Bank, Task
-from audit.extras.boundary.examiner import Examinee, Examiner, Trial, doubts, tally
-from audit.extras.boundary.extending import Extender
+from audit.extras.boundary.extend import Extender
+from audit.extras.boundary.trials import Trial, TrialModel, TrialRunner, doubts, tally
 from audit.pipeline.serving import unchecked
 from audit.records import ROLES, Finding, Role
 from audit.runfolder.placements import ItemTally, Logits, Placed, Placement
 
-Pair = Mapping[Role, Examinee]
+Pair = Mapping[Role, TrialModel]
 Trials = dict[str, list[Trial]]  # By item, in the order of asking.
 
 _OWN_SCALE = Finding(
@@ -26,24 +26,24 @@ _OWN_SCALE = Finding(
 
 
 @dataclass(frozen=True)
-class Sitting:
+class PlacementRun:
     placement: Placement
     tasks: Mapping[str, Task]
     trials: Mapping[Role, Trials]
 
 
 def place_on_bank(
-    examiner: Examiner,
+    runner: TrialRunner,
     pair: Pair,
     bank: Bank,
     extender: Extender | None,
     *,
     trials: int,
     max_steps: int,
-) -> Sitting:
+) -> PlacementRun:
     def sit(bank: Bank, *, leave: bool) -> dict[Role, tuple[Placed, maths.Estimate, Trials]]:
         return {
-            role: _adaptively(examiner, pair[role], role, bank, trials, max_steps, leave=leave)
+            role: _adaptively(runner, pair[role], role, bank, trials, max_steps, leave=leave)
             for role in ROLES
         }
 
@@ -55,16 +55,16 @@ def place_on_bank(
         findings += extension.findings
         if extension.path:
             added = len(extension.bank.items) - len(bank.items)
-            examiner.progress.say(f"Wrote {extension.path}")
+            runner.progress.say(f"Wrote {extension.path}")
             message = f"The bank was extended by {added:,} items, to revision {bank.revision + 1}."
             findings.append(Finding("bank-extended", "note", message))
         bank = extension.bank
         sides = sit(bank, leave=False)  # What was already asked comes from the store.
     for role, (side, _, _) in sides.items():
-        findings += _on_range(examiner, role, side, bank, extended=extender is not None)
+        findings += _on_range(runner, role, side, bank, extended=extender is not None)
     by_role = {role: side[2] for role, side in sides.items()}
     placement = _placement(
-        examiner,
+        runner,
         pair,
         by_role,
         trials,
@@ -76,12 +76,12 @@ def place_on_bank(
         difficulties=[item.difficulty for item in bank.items],
         panel=[member.ability for member in bank.panel],
     )
-    return Sitting(placement, bank.tasks, by_role)
+    return PlacementRun(placement, bank.tasks, by_role)
 
 
 def _adaptively(
-    examiner: Examiner,
-    model: Examinee,
+    runner: TrialRunner,
+    model: TrialModel,
     role: Role,
     bank: Bank,
     trials: int,
@@ -98,9 +98,9 @@ def _adaptively(
     def run(indices: list[int]) -> list[maths.Tally]:
         names = [bank.items[index].id for index in indices]
         asked = {name: tasks[name] for name in names}
-        seen.update(examiner.examine(model, asked, range(trials), with_bar=not seen))
+        seen.update(runner.run_trials(model, asked, range(trials), with_bar=not seen))
         doubts(f"the {role} model", seen)  # Stops at once if nothing can be judged.
-        examiner.progress.say(f"{role}: {len(seen)} items, ability {estimate().value:+z.2f}")
+        runner.progress.say(f"{role}: {len(seen)} items, ability {estimate().value:+z.2f}")
         return [tally(seen[name]) for name in names]
 
     _, ending = maths.choose_adaptively(
@@ -115,11 +115,11 @@ def _adaptively(
 
 
 def _on_range(
-    examiner: Examiner, role: Role, side: Placed, bank: Bank, *, extended: bool
+    runner: TrialRunner, role: Role, side: Placed, bank: Bank, *, extended: bool
 ) -> list[Finding]:
     findings = []
     if side.outside:
-        can_extend = examiner.category != "refusal" and not extended
+        can_extend = runner.category != "refusal" and not extended
         fix = "Add --extend to search for items at its level" if can_extend else ""
         message = (
             f"The {role} model lies outside the bank's range: {side.ability.value:+z.2f} is "
@@ -138,9 +138,11 @@ def _on_range(
     return findings
 
 
-def place_alone(examiner: Examiner, pair: Pair, tasks: Mapping[str, Task], trials: int) -> Sitting:
+def place_alone(
+    runner: TrialRunner, pair: Pair, tasks: Mapping[str, Task], trials: int
+) -> PlacementRun:
     seen = {
-        role: examiner.examine(pair[role], tasks, range(trials), with_bar=True) for role in ROLES
+        role: runner.run_trials(pair[role], tasks, range(trials), with_bar=True) for role in ROLES
     }
     tallies = [list(map(tally, seen[role].values())) for role in ROLES]
     passes, judged = np.array(tallies, float).transpose(2, 0, 1)
@@ -168,9 +170,9 @@ def place_alone(examiner: Examiner, pair: Pair, tasks: Mapping[str, Task], trial
         for role, half in zip(ROLES, halves, strict=True)
     }
     placement = _placement(
-        examiner, pair, seen, trials, gap, findings, bank=None, difficulties=anchored, **sides
+        runner, pair, seen, trials, gap, findings, bank=None, difficulties=anchored, **sides
     )
-    return Sitting(placement, tasks, seen)
+    return PlacementRun(placement, tasks, seen)
 
 
 def _logits(estimate: maths.Estimate) -> Logits:
@@ -179,7 +181,7 @@ def _logits(estimate: maths.Estimate) -> Logits:
 
 
 def _placed(
-    model: Examinee,
+    model: TrialModel,
     ability: maths.Estimate,
     seen: Trials,
     difficulty: Mapping[str, float],
@@ -197,7 +199,7 @@ def _placed(
 
 
 def _placement(
-    examiner: Examiner,
+    runner: TrialRunner,
     pair: Pair,
     seen: Mapping[Role, Trials],
     trials: int,
@@ -216,10 +218,10 @@ def _placement(
         found.append(Finding("few-items", "warning", message))
     return Placement.model_validate(
         {
-            "category": examiner.category,
-            "conditions": examiner.conditions,
+            "category": runner.category,
+            "conditions": runner.conditions,
             "trials": trials,
-            "seed": examiner.job.settings.seed.python,
+            "seed": runner.job.settings.seed.python,
             "difference": difference,
             "verdict": verdict,
             "findings": sorted(found, key=lambda finding: finding.severity != "warning"),

@@ -9,16 +9,16 @@ from audit.backends.server.address import is_server
 from audit.errors import AuditError
 from audit.extras.boundary.bank import Bank, Task, already_made, write_bank
 from audit.extras.boundary.counts import Counts
-from audit.extras.boundary.examiner import Examinee, Examiner, doubts, tally
-from audit.extras.boundary.fitting import fit_bank, some_of
+from audit.extras.boundary.fit import fit_bank, some_of
+from audit.extras.boundary.trials import TrialModel, TrialRunner, doubts, tally
 from audit.files import digest
 from audit.records import Finding, Subject
 
-Panel = dict[str, Examinee]
+Panel = dict[str, TrialModel]
 
 
 def calibrate(
-    examiner: Examiner,
+    runner: TrialRunner,
     specs: Sequence[str],
     tasks: Mapping[str, Task],
     out: Path,
@@ -27,22 +27,22 @@ def calibrate(
     min_panel: int,
     force: bool,
 ) -> Bank:
-    panel = _named([examiner.open(spec, "panel", tasks) for spec in specs])
+    panel = _named([runner.open(spec, "panel", tasks) for spec in specs])
     made_by = digest(
-        examiner.category,
-        examiner.conditions.model_dump(),
+        runner.category,
+        runner.conditions.model_dump(),
         sorted(model.fingerprint for model in panel.values()),
         [(name, task.model_dump()) for name, task in tasks.items()],
-        (trials, examiner.job.settings.seed.python, min_panel),
+        (trials, runner.job.settings.seed.python, min_panel),
     )
     if (bank := already_made(out, made_by, force=force)) and fingerprinted(panel.values()):
         return bank
-    examiner.progress.say(
+    runner.progress.say(
         f"Plan: {len(panel)} models, {len(tasks):,} items, {trials:,} trials each: "
         f"{len(panel) * len(tasks) * trials:,} trials."
     )
-    with examiner.resuming_in(unfinished(out), made_by):
-        counts, findings = run_panel(examiner, panel, tasks, trials)
+    with runner.resuming_in(unfinished(out), made_by):
+        counts, findings = run_panel(runner, panel, tasks, trials)
         fitted = fit_bank(counts, made_by, min_panel=min_panel, screen=True)
         members = (
             member.model_copy(
@@ -53,8 +53,8 @@ def calibrate(
         )
         bank = Bank(
             made_by=made_by,
-            category=examiner.category,
-            conditions=examiner.conditions,
+            category=runner.category,
+            conditions=runner.conditions,
             trials=trials,
             panel=tuple(members),
             items=tuple(item.model_copy(update={"task": tasks[item.id]}) for item in fitted.items),
@@ -64,7 +64,7 @@ def calibrate(
     return bank
 
 
-def fingerprinted(models: Iterable[Examinee]) -> bool:
+def fingerprinted(models: Iterable[TrialModel]) -> bool:
     """Only then does a finished bank answer a repeat: a server may hold new weights by now."""
     return all(model.subject.kind != "server" for model in models)
 
@@ -74,19 +74,19 @@ def unfinished(bank: Path) -> Path:
 
 
 def run_panel(
-    examiner: Examiner, panel: Panel, tasks: Mapping[str, Task], trials: int
+    runner: TrialRunner, panel: Panel, tasks: Mapping[str, Task], trials: int
 ) -> tuple[Counts, list[Finding]]:
     counts: Counts = {}
     findings = []
     for number, (name, model) in enumerate(panel.items(), 1):
-        examiner.progress.say(f"Panel model {number} of {len(panel)}: {name}")
-        by_item = examiner.examine(model, tasks, range(trials), with_bar=True)
+        runner.progress.say(f"Panel model {number} of {len(panel)}: {name}")
+        by_item = runner.run_trials(model, tasks, range(trials), with_bar=True)
         findings += doubts(name, by_item)
         counts |= {(name, item): tally(own) for item, own in by_item.items()}
     return counts, findings
 
 
-def _named(models: Sequence[Examinee]) -> Panel:
+def _named(models: Sequence[TrialModel]) -> Panel:
     names = Counter(model.subject.name for model in models)
     panel: Panel = {}
     for model in models:
@@ -98,7 +98,7 @@ def _named(models: Sequence[Examinee]) -> Panel:
     return panel
 
 
-def source_of(model: Examinee, bank: Path) -> str | None:
+def source_of(model: TrialModel, bank: Path) -> str | None:
     subject = model.subject
     if os.path.exists(folder := os.path.expanduser(model.spec)):
         try:
@@ -113,7 +113,7 @@ def source_of(model: Examinee, bank: Path) -> str | None:
     return None if subject.kind == "server" else model.spec
 
 
-def reopen_panel(examiner: Examiner, bank: Bank, path: Path, specs: Sequence[str]) -> Panel:
+def reopen_panel(runner: TrialRunner, bank: Bank, path: Path, specs: Sequence[str]) -> Panel:
     """The very models that made the bank: from `specs`, or else from where it found them."""
     subjects = [member.subject for member in bank.panel if member.subject]
     names = Counter(subject.name for subject in subjects if subject.kind == "server")
@@ -124,7 +124,7 @@ def reopen_panel(examiner: Examiner, bank: Bank, path: Path, specs: Sequence[str
             return subject.name
         return subject.fingerprint + subject.tokenizer_fingerprint
 
-    given = {identity(m.subject): m for m in (examiner.open(s, "panel", bank.tasks) for s in specs)}
+    given = {identity(m.subject): m for m in (runner.open(s, "panel", bank.tasks) for s in specs)}
     panel: Panel = {}
     for member in bank.panel:
         wanted = member.subject and identity(member.subject)
@@ -133,7 +133,7 @@ def reopen_panel(examiner: Examiner, bank: Bank, path: Path, specs: Sequence[str
             is_local, folder = source.startswith("./"), path.resolve().parent / source
             if not is_local or folder.exists():
                 spec = os.path.normpath(folder) if is_local else source
-                model = examiner.open(spec, "panel", bank.tasks)
+                model = runner.open(spec, "panel", bank.tasks)
         if model and identity(model.subject) == wanted:
             panel[member.name] = model
     if given:
