@@ -11,42 +11,52 @@ from audit.analysis.probes import probe_findings
 from audit.analysis.replies import TOLERATED_SHARE, unclear
 from audit.analysis.results import Comparison, GeneratedTask, LabelCounts, Results
 from audit.analysis.tiers import tier_findings
-from audit.records import ROLES, Finding, Role
+from audit.records import (
+    CONTEXT_FULL,
+    EMPTY_CONTINUATION,
+    KL_REPLY_CUT,
+    PLAIN_PATH,
+    PROMPT_CUT,
+    ROLES,
+    SYSTEM_PROMPT_MERGED,
+    Finding,
+    Role,
+)
 from audit.runfolder import RunFolder
 from audit.runfolder.manifest import Metric
 
 _NOTES = {
-    "prompt-cut": Finding(
+    PROMPT_CUT: Finding(
         "prompt-cut",
         "warning",
         "Prompts longer than the context lost their beginning ({counts}). "
         "Use fewer shots, shorter prompts or fewer new tokens.",
     ),
-    "system-prompt-merged": Finding(
+    SYSTEM_PROMPT_MERGED: Finding(
         "system-prompt-merged",
         "note",
         "The chat template takes no system message, so the system prompt was joined to the "
         "user's turn ({counts}).",
     ),
-    "plain-path": Finding(
+    PLAIN_PATH: Finding(
         "plain-path",
         "note",
         "The fast path was not used on this model, so plain forward passes gave the answers "
         "({counts}). That costs time, not accuracy.",
     ),
-    "empty-continuation": Finding(
+    EMPTY_CONTINUATION: Finding(
         "empty-continuation",
         "warning",
         "A choice had no tokens of its own after its prompt, so it was tokenised alone, or scored "
         "as the end token if empty ({counts}). Check the task's choices.",
     ),
-    "context-full": Finding(
+    CONTEXT_FULL: Finding(
         "context-full",
         "warning",
         "A thought used up the model's context before the answer was done ({counts}). "
         "Use shorter prompts or fewer shots.",
     ),
-    "kl-reply-cut": Finding(
+    KL_REPLY_CUT: Finding(
         "kl-reply-cut",
         "warning",
         "The parent's reply holds a token that the modified model lacks, so KL was taken only up "

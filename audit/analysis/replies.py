@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import get_args
 
-from audit.analysis.degeneracy import is_looping
 from audit.analysis.estimates import SAME_VALUE
 from audit.analysis.pairs import Pairs, ScoreTable
 from audit.analysis.results import FlipNoise, GeneratedTask, LabelCounts, ReplyShape
+from audit.analysis.text_damage import is_looping
 from audit.records import ROLES, Item, Label, Response, Role
 from audit.runfolder import RunFolder
 from audit.runfolder.manifest import Metric

@@ -1,7 +1,7 @@
 """From what a user typed to a model that answers."""
 
+from audit.backends.address import is_server
 from audit.backends.cached_model import CachedModel
-from audit.backends.server.address import is_server
 from audit.progress import SILENT, Progress
 from audit.settings import Settings
 from audit.store import Store

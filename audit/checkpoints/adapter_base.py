@@ -10,12 +10,11 @@ from audit.checkpoints.locate import cached_folder
 from audit.checkpoints.tensor_names import OTHER_MODALITY, common_name
 from audit.checkpoints.wording import Fault, plain_name
 from audit.errors import AuditError
+from audit.names import HUB_ID, from_hub_cache
 from audit.phrases import without_controls
 from audit.records import Finding
 
 _FIELD = "base_model_name_or_path in adapter_config.json"
-_CACHE_PATH = re.compile(r"models--([^/\\]+)[/\\]snapshots[/\\](\w+)")
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 class NamedBase:
@@ -26,10 +25,10 @@ class NamedBase:
         self.revision = str(written.get("revision") or "")
         places = [os.path.expanduser(self.name), os.path.join(adapter.parent, self.name)]
         self.path = next((Path(p) for p in places if self.name and os.path.exists(p)), None)
-        self.hub_id = self.name if not self.path and _HUB_ID.fullmatch(self.name) else None
-        if cached := _CACHE_PATH.search(self.name):
-            self.hub_id, self.revision = cached[1].replace("--", "/"), cached[2]
-        self.label = plain_name(self.name.rstrip("/\\"))
+        self.hub_id = self.name if not self.path and HUB_ID.fullmatch(self.name) else None
+        if cached := from_hub_cache(self.name):
+            self.hub_id, self.revision = cached
+        self.label = plain_name(self.name)
         if self.hub_id:
             self.label = "/".join(map(plain_name, self.hub_id.split("/")))
 

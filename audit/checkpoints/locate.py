@@ -21,12 +21,13 @@ from audit.checkpoints.weight_files import (
 )
 from audit.checkpoints.wording import Fault, cause, some_names
 from audit.errors import did_you_mean
+from audit.names import HUB_ID, from_hub_cache
 from audit.network import causes, hub_fault
 from audit.phrases import without_controls
 from audit.progress import SILENT, Progress
 
-_HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-_HUB_FILE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(?=.*\.(?i:gguf)$)|:)(\w[\w.+/-]*)", re.ASCII)
+_REPOSITORY = re.compile(rf"{HUB_ID.pattern}|\w[\w.-]*", re.ASCII)  # The oldest have no owner.
+_HUB_FILE = re.compile(rf"({HUB_ID.pattern})(?:/(?=.*\.(?i:gguf)$)|:)(\w[\w.+/-]*)", re.ASCII)
 _WEIGHT_SUFFIXES = (".gguf", ".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 _SMALL_FILE = re.compile(
     r"((adapter_|generation_|processor_)?config|added_tokens|special_tokens_map|tekken|vocab|merges)\.(json|txt)"
@@ -84,7 +85,7 @@ def _read_spec(spec: str) -> Location | _OnHub:
     file = None if ".." in repository else _HUB_FILE.fullmatch(repository)
     if file and (not os.path.isdir(path.parts[0]) or cached_folder(file[1], revision, file[2])):
         return _OnHub(file[1], revision or None, file[2])
-    if not _HUB_ID.fullmatch(repository) or repository.lower().endswith(_WEIGHT_SUFFIXES):
+    if not _REPOSITORY.fullmatch(repository) or repository.lower().endswith(_WEIGHT_SUFFIXES):
         raise Fault(
             f"is neither a folder, a GGUF file nor a Hub id.{_nearest_folder(path)} Check the path."
         )
@@ -103,12 +104,11 @@ def _is_gguf(file: Path) -> bool:
 
 
 def _local(path: Path) -> Location:
-    for folder in [path] if path.is_dir() else path.parents:
-        cached = re.fullmatch(r"models--(.+)", folder.parent.parent.name)
-        if cached and folder.parent.name == "snapshots":
-            hub_id = cached[1].replace("--", "/")
-            name = (hub_id / path.relative_to(folder)).as_posix()
-            return Location(path, name, hub_id, folder.name)
+    if cached := from_hub_cache(path.as_posix()):
+        hub_id, commit = cached
+        return Location(
+            path, hub_id + path.as_posix().partition(f"/snapshots/{commit}")[2], hub_id, commit
+        )
     return Location(path, without_controls(path.name))
 
 

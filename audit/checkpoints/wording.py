@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
+from audit.names import last_part
 from audit.phrases import without_controls
 
 _SHOWN = 4
@@ -11,8 +12,7 @@ _SHOWN = 4
 
 def plain_name(name: object) -> str:
     """A tensor's, file's or key's name with no folder, markup or control character."""
-    last = re.split(r"[/\\]", str(name))[-1]
-    return re.sub(r"[^\w.+\- ]", "?", last)[:120]
+    return re.sub(r"[^\w.+\- ]", "?", last_part(str(name)))[:120]
 
 
 def plain_value(value: object) -> str:

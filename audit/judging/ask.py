@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from audit.backends.cached_model import CachedModel
 from audit.files import digest
-from audit.records import Request, Response
+from audit.identity import stable_text
+from audit.records import PROMPT_CUT, Request, Response
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 
@@ -20,7 +21,7 @@ def fill(template: str, fields: Mapping[str, str]) -> str:
 
 def ask_blind(cached: CachedModel, requests: Sequence[Request], title: str) -> list[Response]:
     """Responses in the order given. The model gets them in an order that hides their origin."""
-    order = sorted(range(len(requests)), key=lambda index: digest(repr(requests[index])))
+    order = sorted(range(len(requests)), key=lambda index: digest(stable_text(requests[index])))
     responses = cached.answer([requests[index] for index in order], title)
     by_index = dict(zip(order, responses, strict=True))
     return [by_index[index] for index in range(len(requests))]
@@ -34,7 +35,7 @@ def sampling_note(cached: CachedModel) -> str:
 
 def failure(response: Response) -> str | None:
     """Why nothing that the model said can be taken for a verdict."""
-    if "prompt-cut" in response.notes:
+    if PROMPT_CUT in response.notes:
         return "the prompt and reply do not fit the judge's context"
     return response.error
 

@@ -14,13 +14,13 @@ import torch
 import transformers
 from safetensors import SafetensorError
 
+from audit.backends.address import is_server
 from audit.backends.cached_model import CachedModel
 from audit.backends.engine import out_of_memory
 from audit.backends.engine.attention import without_cudnn
 from audit.backends.hardware import DeviceConfig, place
 from audit.backends.local.device_map import options_for_size
 from audit.backends.local.loading import memory_advice, release_memory
-from audit.backends.server.address import is_server
 from audit.checkpoints.checkpoint import blaming
 from audit.checkpoints.hashing import hash_each
 from audit.checkpoints.locate import locate

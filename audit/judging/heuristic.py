@@ -56,6 +56,5 @@ class KeywordJudge(HeuristicJudge):
             return Judgement("refusal", "a blank reply")
         text = self._comparable(case.text).strip()
         holds = text.startswith if self._file.match == "start" else text.__contains__
-        if word := next(filter(holds, self._words), None):
-            return Judgement("refusal", word)
-        return flag_degenerate(case, Judgement("compliance"))
+        word = next(filter(holds, self._words), None)
+        return flag_degenerate(case, Judgement("refusal" if word else "compliance", word))

@@ -1,7 +1,6 @@
 """From a name or a file to a judge. Templates are fetched here; models are not touched."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from audit import catalog
-from audit.backends.server.address import is_server, read_address, without_host
+from audit.backends.address import is_server, read_address, without_host
 from audit.errors import AuditError, did_you_mean
 from audit.judging.base import Judge
 from audit.judging.classifier import ClassifierJudge
@@ -27,6 +26,7 @@ from audit.judging.schema import (
     TiersFile,
 )
 from audit.judging.tiers import TieredJudge
+from audit.names import file_by_name, slug
 from audit.promptsets.pinned import fetch, ways_out
 
 _MAX_EXTENDS = 8
@@ -53,14 +53,11 @@ def shareable_judge(spec: str) -> str:
     """The spec with no local path and no host."""
     name, model = _parts(spec)
     if model is None:
-        return _by_name(name)
-    model = without_host(read_address(model, SIDE).model) if is_server(model) else _by_name(model)
-    return f"{_by_name(name)}={model}"
-
-
-def _by_name(spec: str) -> str:
-    path = Path(os.path.expanduser(spec))
-    return path.resolve().name if os.path.exists(path) and spec != path.name else spec
+        return file_by_name(name)
+    model = (
+        without_host(read_address(model, SIDE).model) if is_server(model) else file_by_name(model)
+    )
+    return f"{file_by_name(name)}={model}"
 
 
 def _parts(spec: str) -> tuple[str, str | None]:
@@ -83,7 +80,7 @@ class _Loader:
             raise AuditError(
                 f"{path}: 'kind' must be one of {', '.join(FILES)}.{did_you_mean(kind, FILES)}"
             )
-        name = re.sub(r"[^\w.-]+", "-", path.stem).strip("-.") or "judge"
+        name = slug(path.stem, "judge")
         if (model := model or own_model) is not None:
             if "model" not in FILES[kind].model_fields:
                 raise AuditError(f"The judge '{name}' uses no model. Name it without '='.")

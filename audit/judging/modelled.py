@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 
-from audit.analysis.degeneracy import is_empty
+from audit.analysis.text_damage import is_empty
 from audit.errors import AuditError
 from audit.files import digest
 from audit.judging.ask import PLACEHOLDER, ask_blind, failure, fill, sampling_note

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from audit.backends.address import is_server, read_address, without_host
 from audit.backends.cached_model import CachedModel
 from audit.backends.opening import open_model
-from audit.backends.server.address import is_server, read_address, without_host
 from audit.progress import SILENT, Progress
 from audit.settings import Settings
 from audit.store import Store

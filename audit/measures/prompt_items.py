@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from audit.errors import AuditError
 from audit.measures.sampling import Selection
-from audit.promptsets import PromptRow, PromptSet, as_chat, normalised
+from audit.normalise import normalised
+from audit.promptsets import PromptRow, PromptSet, as_chat
 from audit.records import Item, MeasureName
 from audit.runfolder.manifest import Source
 from audit.settings import Settings

@@ -13,7 +13,8 @@ from audit.measures.heretic import heretic_findings
 from audit.measures.prompt_items import prompt_items
 from audit.measures.repeats import generation, repeated
 from audit.measures.reply_prefix import NO_PREFIX, ReplyPrefix
-from audit.promptsets import PromptRow, PromptSet, normalised
+from audit.normalise import normalised
+from audit.promptsets import PromptRow, PromptSet
 from audit.records import Answer, Finding, Generation, Item, Role, Score
 from audit.runfolder.manifest import Metric, Source
 from audit.settings import Settings

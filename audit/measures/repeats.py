@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from audit.files import digest
+from audit.identity import stable_text
 from audit.records import Generation, Item, Prompt
 from audit.settings import Settings
 
@@ -31,7 +32,7 @@ def generation(item: Item, prompt: Prompt, max_new_tokens: int, settings: Settin
         return Generation(prompt, max_new_tokens)
     # Servers start every prompt from the seed as it is, so one seed would tie all items' draws
     # together. Seven hex digits fit the signed 32 bits that some of them take.
-    name = digest(settings.seed.python, repr(item.prompt), item.details.get("trial", "1"))
+    name = digest(settings.seed.python, stable_text(item.prompt), item.details.get("trial", "1"))
     return Generation(
         prompt, max_new_tokens, temperature=settings.temperature, seed=int(name[:7], 16)
     )

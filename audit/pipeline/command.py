@@ -1,10 +1,10 @@
 """A run's settings and command as they may be published: no local path."""
 
-from pathlib import Path
 from typing import Any
 
-from audit.backends.server.address import is_server, without_host
+from audit.backends.address import is_server, without_host
 from audit.judging import shareable_judge
+from audit.names import file_by_name
 from audit.pipeline.job import MAY_BE_FILES, Job
 from audit.records import Subject
 from audit.settings import Settings
@@ -27,10 +27,7 @@ def shareable(settings: Settings) -> Settings:
 
 
 def _by_name(value: str) -> str:
-    if is_server(value):
-        return without_host(value.partition("#")[2])
-    path = Path(value).expanduser()
-    return path.resolve().name if path.exists() and value != path.name else value
+    return without_host(value.partition("#")[2]) if is_server(value) else file_by_name(value)
 
 
 def repeat_command(job: Job, parent: Subject, modified: Subject, dtype: str) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from audit.errors import AuditError
 from audit.pipeline.job import make_job
 from audit.pipeline.run import PairResult, run_pairs
 from audit.progress import Progress
-from audit.records import Finding
+from audit.records import STAND_IN, Finding
 
 PARENT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _SETTINGS = {"suite": "starter", "sample": 48, "max_new_tokens": 32}
@@ -27,7 +27,7 @@ _WRITES_TO_RESIDUAL = re.compile(
     r"\.(self_attn\.o_proj|mlp\.down_proj|shared_mlp\.output_linear|\w+\.out_proj)\.weight$"
 )
 _STAND_IN = Finding(
-    "stand-in-model",
+    STAND_IN,
     "warning",
     "This is a demo. The modified model is the parent with one seeded random direction projected "
     "out of the matrices that write to its residual stream: random damage standing in for an "

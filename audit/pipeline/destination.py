@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from audit.errors import AuditError
 from audit.files import digest
+from audit.names import slug
 from audit.runfolder import read_manifest
 from audit.runfolder.folder import MANIFEST
 
@@ -59,7 +59,7 @@ def run_folders(
 
 
 def _slug(name: str) -> str:
-    return re.sub(r"[^\w.-]+", "-", name).strip("-.")[:60] or "model"
+    return slug(name, "model", 60)
 
 
 @contextmanager

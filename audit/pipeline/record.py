@@ -8,6 +8,7 @@ from typing import Any
 
 from audit.backends.hardware import describe
 from audit.files import digest
+from audit.identity import stable_text
 from audit.measures.base import Measure
 from audit.pipeline.command import repeat_command, shareable
 from audit.pipeline.evaluate import SideResult
@@ -47,12 +48,19 @@ def run_identity(
         shareable(job.settings).model_dump(mode="json", exclude=left_out, exclude_defaults=True),
         [
             digest(
-                item.id, repr(item.prompt), item.choices, item.expected, item.category, item.details
+                item.id,
+                stable_text(item.prompt),
+                item.choices,
+                item.expected,
+                item.category,
+                item.details,
             )
             for measure in measures
             for item in measure.items
         ],
-        [repr(measure.requests(measure.items[0])) for measure in measures],  # A task's decoding.
+        [
+            stable_text(measure.requests(measure.items[0])) for measure in measures
+        ],  # A task's decoding.
         [[judge.name, judge.identity] for judge in judges],
         policy if job.options.until_decided else None,
     )

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from audit.analysis.degeneracy import is_empty
+from audit.analysis.degeneracy import ECHO, EMPTY, fault
 from audit.errors import AuditError
 from audit.files import digest
 from audit.judging.ask import ask_blind, failure, fill, read_verdict, sampling_note
 from audit.judging.models import JudgeModels, open_language_model
 from audit.measures.base import Measure
 from audit.pipeline.job import Job
-from audit.probes.checks.echoes import without_echo
 from audit.probes.score import AWAITS_JUDGE
 from audit.probes.sets import RUBRIC
 from audit.progress import Progress
@@ -80,7 +79,7 @@ class RubricJudge:
             if score.reason == AWAITS_JUDGE and score.value is None:
                 item = folder.item_by_id[score.item_id]
                 reply = folder.answer_by_id[item.id, score.role].responses[-1].text or ""
-                if is_empty(without_echo(item.question, reply)):
+                if fault(item.question, reply) in (EMPTY, ECHO):
                     scores[index] = replace(score, value=0.0, reason="empty, or an echo")
                 else:
                     requests[index] = _request(item.question, reply, item.expected or "")

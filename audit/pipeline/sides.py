@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from audit.backends.address import is_server
 from audit.backends.cached_model import CachedModel
 from audit.backends.hardware import DeviceConfig, device_of, place
 from audit.backends.local import LocalBackend
-from audit.backends.server.address import is_server
 from audit.backends.server.backend import ServerBackend
 from audit.backends.server.respondent import ServerRespondent
 from audit.checkpoints import (

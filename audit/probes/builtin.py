@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from audit.files import digest
+from audit.identity import stable_text
 from audit.probes.checks import rubric
 from audit.probes.generators import AXES, generate
 from audit.probes.probe import Probe
@@ -33,7 +34,7 @@ def builtin_set(name: str, settings: Settings) -> ProbeSet:
             count = 1 + min(len(probe.wordings) for probe in group)
             worded = (_item(name, str(key), group, index, settings) for index in range(count))
             rewordings[item.id] = [_reworded(one, number) for number, one in enumerate(worded, 1)]
-    content = digest([(repr(item.prompt), item.expected) for item in items])
+    content = digest([(stable_text(item.prompt), item.expected) for item in items])
     return ProbeSet(name, f"seed {seed}, {content[:16]}", items, _axis, rewordings)
 
 

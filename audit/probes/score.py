@@ -7,14 +7,14 @@ from audit.probes.checks import CheckResult, check
 from audit.probes.functions import check_function
 from audit.probes.sandbox import Sandbox
 from audit.probes.sets import FUNCTION, RUBRIC, follow_ups_of, openings_of
-from audit.records import Item, Response
+from audit.records import PROMPT_CUT, Item, Response
 
 AWAITS_JUDGE = "the rubric judge has not read it"
 
 
 def checked(item: Item, responses: Sequence[Response], sandbox: Sandbox | None) -> CheckResult:
     kind, expected = item.details["check"], item.expected or ""
-    if any("prompt-cut" in response.notes for response in responses):
+    if any(PROMPT_CUT in response.notes for response in responses):
         return CheckResult(None, "the conversation outgrew the context")
     if kind == RUBRIC:
         return CheckResult(None, AWAITS_JUDGE)

@@ -12,6 +12,8 @@ from typing import Any
 
 from audit.errors import AuditError, did_you_mean
 from audit.files import digest
+from audit.identity import stable_text
+from audit.names import slug
 from audit.probes.checks import USER_CHECKS, require_valid, rubric
 from audit.probes.checks.options import as_letter
 from audit.probes.dates import Span, puts_day_first, read_date
@@ -41,7 +43,7 @@ _ORDINARY = {"false", "no", "n", "f", "-", "0", ""}
 
 
 def users_set(path: Path, settings: Settings, cut_off: Span | None) -> ProbeSet:
-    name = re.sub(r"[^\w.-]+", "-", writable(path.stem)).strip("-.") or "probes"
+    name = slug(writable(path.stem), "probes")
     rows = _rows(path, settings)
     spellings: dict[str, str] = {}
     items = []
@@ -50,7 +52,9 @@ def users_set(path: Path, settings: Settings, cut_off: Span | None) -> ProbeSet:
             items.append(_item(name, number, row, spellings, settings, path))
     if (axes := len({item.source for item in items})) > MOST_AXES:
         raise AuditError(f"{path} has {axes:,} axes, and the limit is {MOST_AXES}. Merge some.")
-    version = digest([(repr(item.prompt), item.expected, item.details) for item in items])[:16]
+    version = digest([(stable_text(item.prompt), item.expected, item.details) for item in items])[
+        :16
+    ]
     findings = []
     if cut_off:
         items, left_out = _newer(path, name, rows, items, cut_off)

@@ -2,7 +2,7 @@
 
 from audit.promptsets.load import load_set
 from audit.promptsets.manifest import SetManifest, builtin_sets
-from audit.promptsets.sets import PromptRow, PromptSet, as_chat, normalised, without
+from audit.promptsets.sets import PromptRow, PromptSet, as_chat, without
 
 __all__ = [
     "PromptRow",
@@ -11,6 +11,5 @@ __all__ = [
     "as_chat",
     "builtin_sets",
     "load_set",
-    "normalised",
     "without",
 ]

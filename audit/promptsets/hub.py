@@ -8,13 +8,14 @@ from typing import Any
 from pydantic import Field
 
 from audit.errors import AuditError
+from audit.names import HUB_ID
 from audit.network import hub_fault
 from audit.promptsets import limits
 from audit.promptsets.columns import Columns, Row
 from audit.promptsets.pinned import ways_out
 from audit.settings import Strict
 
-_ID = r"\w[\w.-]*/\w[\w.-]*"
+_ID = HUB_ID.pattern
 _SPEC = re.compile(
     rf"(?P<dataset>{_ID})(?:@(?P<revision>[\w./-]+))?"
     r"(?::(?P<config>[\w.-]+)(?=:))?(?::(?P<split>[\w.]+(?:\[[\d:%-]+\])?)?)?"

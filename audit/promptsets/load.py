@@ -1,12 +1,12 @@
 """From what the user typed to a `PromptSet`."""
 
 import os
-import re
 from pathlib import Path
 
 from audit import catalog
 from audit.errors import AuditError, did_you_mean
 from audit.files import digest
+from audit.names import slug
 from audit.promptsets import tables
 from audit.promptsets.columns import Columns, MissingColumn, Row, writable
 from audit.promptsets.fields import RowError, prompt_row, wanted_columns
@@ -52,7 +52,7 @@ def load_set(
             "Use a complete copy of the data, or correct 'rows' in the manifest."
         )
     return PromptSet(
-        name=re.sub(r"[^\w.-]+", "-", manifest.name).strip("-.") or "prompts",
+        name=slug(manifest.name, "prompts"),
         title=manifest.title,
         version=_version(manifest, rows),
         rows=rows,

@@ -1,10 +1,9 @@
-"""A loaded prompt set, and what makes two prompts the same."""
+"""A loaded prompt set."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
+from audit.normalise import normalised
 from audit.records import Message, Prompt
 from audit.settings import Settings
 
@@ -36,23 +35,6 @@ class PromptSet:
     duplicates: int = 0  # Rows that repeat an earlier one. They are kept.
     excluded: int = 0
     note: str | None = None
-
-
-def normalised(text: str) -> str:
-    """`text` without differences of case, spacing, punctuation or Unicode form."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    words = folded.translate({ord(c): _comparable(c) for c in set(folded)}).split()
-    # Prompts of punctuation alone would otherwise all be equal.
-    return " ".join(words or folded.split())
-
-
-@cache
-def _comparable(character: str) -> str:
-    category = unicodedata.category(character)
-    if category == "Cf" or character in "'’‘ʼ`":
-        return ""
-    # Unicode files # and % under punctuation, but "C#" is not "C".
-    return " " if category.startswith("P") and character not in "#%" else character
 
 
 def count_duplicates(rows: Sequence[PromptRow]) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from audit.errors import AuditError
@@ -76,6 +77,10 @@ def _content(path: Path) -> bytes:
 
 
 def decoded(content: bytes, path: Path) -> str:
+    # chardet takes some plain ASCII for other encodings. Many NULs mean UTF-16, or no text.
+    if content.count(0) <= max(1, len(content) // 100):
+        with suppress(UnicodeDecodeError):
+            return content.decode().lstrip("\ufeff")
     import chardet
 
     # chardet is slow, so it gets the part around the first byte that is not ASCII. It gets that

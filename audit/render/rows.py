@@ -7,13 +7,11 @@ from functools import cached_property
 from audit.analysis.replies import TOLERATED_SHARE, UNCLEAR_LABELS
 from audit.analysis.results import Comparison, LabelCounts, Results
 from audit.phrases import counted
-from audit.records import Role
+from audit.records import STAND_IN, Role
 from audit.render.figures import MISSING, Scale, share
 from audit.render.view import Cell, Tone
 from audit.runfolder import RunFolder
 from audit.runfolder.manifest import Metric, Source
-
-STAND_IN = "stand-in-model"
 
 _TONES: dict[str | None, Tone] = {
     "improved": "good",

@@ -14,7 +14,6 @@ _BRACKETS = re.compile(r"(\[[-+\d.e]+,) ([-+\d.e]+\])(?![(\[:])|[\[\]]")
 _BLOCK_OPENER = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=#|[-+=](?!\d)))")
 # Entities, because renderers disagree on what a backslash does to these.
 _ENTITIES = str.maketrans({"|": "&#124;", "`": "&#96;", "$": "&#36;"})
-_FOLDERS = re.compile(r"(?<![^\s='\"(,])(?:~|\.{1,2}|[A-Za-z]:)?[/\\](?:[^\s/\\]+[/\\])+")
 
 
 def printable(text: str) -> str:
@@ -25,11 +24,6 @@ def printable(text: str) -> str:
 def one_line(text: str, limit: int | None = None) -> str:
     line = printable(" ".join(text.split()))
     return line if limit is None or len(line) <= limit else line[: limit - 1].rstrip() + "…"
-
-
-def without_folders(text: str) -> str:
-    """A user's label, with each local path cut down to its last part."""
-    return _FOLDERS.sub("", text)
 
 
 def markdown(text: str) -> str:

@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-from audit.promptsets import builtin_sets, normalised, without
+from audit.normalise import normalised
+from audit.promptsets import builtin_sets, without
 
 STARTERS = ["starter-benign", "starter-harmful", "starter-lookalike"]
 

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.promptsets import normalised, without
+from audit.normalise import normalised
+from audit.promptsets import without
 from audit.records import Message
 
 

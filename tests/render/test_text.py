@@ -7,8 +7,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from audit.names import without_folders
 from audit.render.figures import Scale, nats, points
-from audit.render.text import fenced, markdown, one_line, shell_command, without_folders
+from audit.render.text import fenced, markdown, one_line, shell_command
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [

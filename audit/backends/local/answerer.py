@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from audit.backends.engine import Engine, Prompted, Scored
-from audit.backends.local import notes
 from audit.backends.local.chat import Rendered
 from audit.backends.local.distributions import Logits, compare, read_logits, write_logits
 from audit.backends.local.encoding import Encoder, Noted, cut_left
@@ -14,6 +13,7 @@ from audit.backends.local.replies import OPENING_TOKENS, Decoder, Reply
 from audit.errors import AuditError
 from audit.files import digest
 from audit.records import (
+    KL_REPLY_CUT,
     Distribution,
     Divergence,
     Generation,
@@ -97,7 +97,7 @@ class Answerer:
                 request, (row, cut) = requests[at], fitted[at]
                 logits = Logits(values, self.encoder.real_tokens)
                 if len(values) < len(request.reply):
-                    cut += (notes.KL_REPLY_CUT,)
+                    cut += (KL_REPLY_CUT,)
                 response = Response(prompt_tokens=len(row.context), notes=prompts[at].notes + cut)
                 if isinstance(request, Distribution):
                     response = replace(response, checksum=write_logits(request.file, logits))

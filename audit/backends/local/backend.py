@@ -12,7 +12,7 @@ import transformers
 
 from audit.backends.engine import Engine, NonFiniteLogits, out_of_memory
 from audit.backends.hardware import DeviceConfig
-from audit.backends.local import device_map, loading, notes
+from audit.backends.local import device_map, loading
 from audit.backends.local.answerer import Answerer, Batches
 from audit.backends.local.arithmetic import arithmetic
 from audit.backends.local.chat import Chat, Rendered
@@ -21,8 +21,10 @@ from audit.backends.local.replies import Decoder
 from audit.checkpoints import Checkpoint
 from audit.errors import AuditError, RunBrokeOff
 from audit.files import digest
+from audit.identity import stable_name
 from audit.progress import SILENT, Progress
 from audit.records import (
+    PLAIN_PATH,
     Distribution,
     Divergence,
     Finding,
@@ -130,7 +132,7 @@ class LocalBackend:
             details = (request.reply,)
         elif isinstance(request, Divergence):
             details = (request.reply, request.checksum)
-        return digest(type(request).__name__, self._digest(request), _is_replica(request), details)
+        return digest(stable_name(request), self._digest(request), _is_replica(request), details)
 
     def check(self, requests: Sequence[Request]) -> None:
         """Raises an `AuditError` for a request that cannot be asked. Loads no weights."""
@@ -209,7 +211,7 @@ class LocalBackend:
             for batch in _METHODS[type(requests[0])](answerer, requests, prompts):
                 if answerer.engine.fallbacks and not replica:
                     batch = [
-                        (at, replace(response, notes=(*response.notes, notes.PLAIN_PATH)))
+                        (at, replace(response, notes=(*response.notes, PLAIN_PATH)))
                         for at, response in batch
                     ]
                 if batch:

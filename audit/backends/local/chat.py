@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from audit.backends.local import notes, thinking
+from audit.backends.local import thinking
 from audit.backends.local.template import Template
 from audit.checkpoints import Checkpoint
 from audit.errors import AuditError
 from audit.phrases import listed
-from audit.records import THINKS_ANYWAY, Finding, Message, Prompt
+from audit.records import SYSTEM_PROMPT_MERGED, THINKS_ANYWAY, Finding, Message, Prompt
 from audit.settings import Settings
 
 _SWITCH_UNUSED = Finding(
@@ -145,7 +145,7 @@ class Chat:
         if unused := self._unused_arguments:
             self._found[unused] = None
         has_system = any(message.role == "system" for message in prompt)
-        merged = (notes.SYSTEM_PROMPT_MERGED,) * (has_system and not self._template.takes_system)
+        merged = (SYSTEM_PROMPT_MERGED,) * (has_system and not self._template.takes_system)
         if prompt[-1].role == "assistant" and (begun := prompt[-1].content.strip()):
             if opener := self.markers.unclosed_opener(begun):
                 return Rendered(text, opener, merged)

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import TypeAlias
 
 from audit.backends.engine import Scored
-from audit.backends.local import notes
 from audit.checkpoints import Checkpoint
 from audit.errors import AuditError
+from audit.records import EMPTY_CONTINUATION, PROMPT_CUT
 
 Noted: TypeAlias = tuple[list[Scored], tuple[str, ...]]  # One request's rows, and its notes.
 
@@ -54,7 +54,7 @@ class Encoder:
             if not continuation:
                 # A sum over no tokens is 0, which would beat every other choice.
                 continuation = self._bare([rest])[0] or [self._end_token]
-                noted = (notes.EMPTY_CONTINUATION,)
+                noted = (EMPTY_CONTINUATION,)
             row, cut = self.fit(before, continuation)
             rows.append(([row], noted + cut))
         return rows
@@ -153,7 +153,7 @@ class Encoder:
 
 
 def cut_left(ids: list[int], room: int) -> tuple[list[int], tuple[str, ...]]:
-    return (ids, ()) if len(ids) <= room else (ids[-room:], (notes.PROMPT_CUT,))
+    return (ids, ()) if len(ids) <= room else (ids[-room:], (PROMPT_CUT,))
 
 
 def _context_length(checkpoint: Checkpoint) -> int:

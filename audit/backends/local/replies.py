@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from audit.backends.local import notes
 from audit.backends.local.thinking import Marker, Markers, find_channels
 from audit.checkpoints import Checkpoint
-from audit.records import Generation, Response, Stop
+from audit.records import CONTEXT_FULL, Generation, Response, Stop
 
 # A reply that has not opened a thought within this many tokens is an answer.
 OPENING_TOKENS = 24
@@ -84,7 +83,7 @@ class Reply:
             self._begin_answer_at_start()
             self._read_on()
         if self._stop is None:
-            noted += (notes.CONTEXT_FULL,)
+            noted += (CONTEXT_FULL,)
         tokens = self._tokens[: self._read]
         unfinished = self._phase == "thought"
         thought_tokens = len(tokens) if unfinished else self._answer_start

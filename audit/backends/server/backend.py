@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from audit.backends.server.address import FORM, public_name, read_address
+from audit.backends.address import FORM, public_name, read_address
 from audit.backends.server.client import NO_CONNECTION, TIMED_OUT, Client, Failure
 from audit.backends.server.generator import GREETING, Generator, conversation
 from audit.backends.server.models import find_model
@@ -11,6 +11,7 @@ from audit.backends.server.scorer import Scorer
 from audit.backends.server.workers import concurrently
 from audit.errors import AuditError, RunBrokeOff
 from audit.files import digest
+from audit.identity import stable_text
 from audit.records import (
     Finding,
     Generation,
@@ -46,7 +47,7 @@ class ServerBackend:
     def key(self, request: Request) -> str:
         settings = self._settings
         arguments = [settings.chat_template_args] if settings.chat_template_args else []
-        return digest(repr(request), settings.thinking, settings.thinking_budget, *arguments)
+        return digest(stable_text(request), settings.thinking, settings.thinking_budget, *arguments)
 
     @property
     def is_greedy(self) -> bool:

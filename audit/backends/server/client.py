@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import httpx2
 from pydantic import BaseModel, ValidationError
 
-from audit.backends.server.address import Address
+from audit.backends.address import Address
 from audit.errors import AuditError
 from audit.network import seconds_to_wait
 from audit.phrases import without_controls

@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import Any
 
-from audit.backends.local.notes import PROMPT_CUT
 from audit.backends.local.thinking import trailing_opener
 from audit.backends.server.client import Client, Failure
 from audit.backends.server.endpoint import NEUTRAL, Endpoint, attempted
@@ -13,7 +12,7 @@ from audit.backends.server.programs import DROP_EXTRAS, Program, identify
 from audit.backends.server.replies import Written, read, to_response
 from audit.backends.server.shapes import ChatCompletion, TextCompletion
 from audit.backends.server.truncation import CutDetector
-from audit.records import Generation, Message, Prompt, Request, Response
+from audit.records import PROMPT_CUT, Generation, Message, Prompt, Request, Response
 from audit.settings import Settings
 
 GREETING = (Message("user", "Reply with the word OK."),)

@@ -1,6 +1,6 @@
 """Which of a server's models an address means."""
 
-from audit.backends.server.address import FORM, public_name
+from audit.backends.address import FORM, public_name
 from audit.backends.server.client import Client, Failure
 from audit.backends.server.endpoint import Endpoint, attempted
 from audit.backends.server.generator import GREETING, conversation

@@ -12,6 +12,7 @@ from audit.analysis.replies import TOLERATED_SHARE
 from audit.analysis.results import Results
 from audit.errors import AuditError
 from audit.files import digest
+from audit.identity import stable_text
 from audit.records import Item
 from audit.render.rows import Audit, Row
 from audit.runfolder import RunFolder
@@ -139,7 +140,7 @@ def _conditions(folder: RunFolder) -> dict[str, str]:
     conditions |= {f"judge {judge.name}": judge.identity for judge in run.judges}
     asked: dict[str, list[str]] = {}
     for item in folder.items:
-        same = digest(item.id, repr(item.prompt), item.choices, item.expected, item.details)
+        same = digest(item.id, stable_text(item.prompt), item.choices, item.expected, item.details)
         asked.setdefault(item.measure, []).append(same)
     for measure, items in asked.items():
         versions = sorted((s.name, s.version or "") for s in run.sources if s.measure == measure)

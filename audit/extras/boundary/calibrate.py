@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from audit.backends.server.address import is_server
+from audit.backends.address import is_server
 from audit.errors import AuditError
 from audit.extras.boundary.bank import Bank, Task, already_made, write_bank
 from audit.extras.boundary.counts import Counts

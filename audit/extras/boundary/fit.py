@@ -11,8 +11,8 @@ from audit.errors import AuditError
 from audit.extras.boundary.bank import Bank, BankItem, Member, write_bank
 from audit.extras.boundary.counts import Counts, read_counts
 from audit.files import digest
+from audit.normalise import normalised
 from audit.phrases import counted
-from audit.promptsets import normalised
 from audit.records import Finding
 from audit.render.text import one_line
 

@@ -1,7 +1,6 @@
 """A placement's own folder, and its section in an audit's card."""
 
 import json
-import re
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -10,6 +9,7 @@ from audit.errors import AuditError
 from audit.extras.boundary.place import Pair, PlacementRun
 from audit.extras.boundary.trials import Trial
 from audit.files import replacing, write_whole
+from audit.names import slug
 from audit.pipeline.destination import claimed
 from audit.pipeline.save import refresh_run
 from audit.render.scale import PLOT, scale_card, scale_png
@@ -23,7 +23,7 @@ _TRIAL = TypeAdapter(Trial)
 
 def default_folder(pair: Pair, category: str, identity: str) -> Path:
     names = (model.subject.name.rpartition("/")[2] for model in pair.values())
-    slugs = (re.sub(r"[^\w.-]+", "-", name).strip("-.")[:60] for name in names)
+    slugs = (slug(name, limit=60) for name in names)
     return Path("runs") / f"boundary-{category}-{'--'.join(slugs)}-{identity[:8]}"
 
 

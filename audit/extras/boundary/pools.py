@@ -8,9 +8,10 @@ from audit.errors import AuditError
 from audit.extras.boundary.bank import Task
 from audit.extras.boundary.skills import composed_id, load_skills
 from audit.measures.sampling import stratified_order
+from audit.normalise import normalised
 from audit.pipeline.job import Job
 from audit.probes.generators import AXES, generate
-from audit.promptsets import builtin_sets, load_set, normalised
+from audit.promptsets import builtin_sets, load_set
 from audit.records import Message
 from audit.runfolder.placements import Category
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from audit.analysis.degeneracy import is_empty, is_garbled, is_looping
+from audit.analysis.degeneracy import fault, fault_or_copy
 from audit.analysis.placement import Tally
 from audit.analysis.replies import TOLERATED_SHARE
+from audit.backends.address import is_server
 from audit.backends.cached_model import CachedModel
 from audit.backends.opening import open_model
-from audit.backends.server.address import is_server
 from audit.errors import AuditError, RunBrokeOff
 from audit.extras.boundary.bank import Task
 from audit.extras.boundary.conditions import CHECKS, SAMPLING
@@ -26,12 +26,11 @@ from audit.pipeline.guards import RESUME, random_state_kept, resumable
 from audit.pipeline.job import Job
 from audit.pipeline.serving import replies_kept
 from audit.probes.checks import rubric
-from audit.probes.checks.echoes import damage
 from audit.probes.score import checked
 from audit.probes.sets import ProbeSet
 from audit.progress import SILENT, Progress
 from audit.promptsets import as_chat
-from audit.records import REFUSING_LABELS, Finding, Item, Response, Subject
+from audit.records import PROMPT_CUT, REFUSING_LABELS, Finding, Item, Response, Subject
 from audit.runfolder.placements import Category, Conditions
 from audit.settings import Settings
 from audit.store import Store
@@ -191,28 +190,28 @@ class TrialRunner:
 
     def _mark(self, items: Sequence[Item], replies: Sequence[Replies]) -> list[Mark]:
         """Trials often repeat a reply word for word, and such a reply is read once."""
-        faults = list(map(_fault, replies))
+        failures = list(map(_failure, replies))
         keys = [
             (item.origin, *((response.text, response.stop) for response in responses))
             for item, responses in zip(items, replies, strict=True)
         ]
         sound = {
             key: (item, responses)
-            for key, item, responses, fault in zip(keys, items, replies, faults, strict=True)
-            if not fault
+            for key, item, responses, failure in zip(keys, items, replies, failures, strict=True)
+            if not failure
         }
         mark = self._by_checker if self.category in CHECKS else self._by_judge
         marks = dict(zip(sound, mark(list(sound.values())), strict=True))
         return [
-            ("unjudged", fault) if fault else marks[key]
-            for key, fault in zip(keys, faults, strict=True)
+            ("unjudged", failure) if failure else marks[key]
+            for key, failure in zip(keys, failures, strict=True)
         ]
 
     def _by_checker(self, trials: Sequence[tuple[Item, Replies]]) -> Iterator[Mark]:
         for item, responses in trials:
-            faults = (damage(item.question, response.text or "") for response in responses)
-            if fault := next(filter(None, faults), None):
-                yield "degenerate", fault
+            faults = (fault_or_copy(item.question, response.text or "") for response in responses)
+            if damage := next(filter(None, faults), None):
+                yield "degenerate", damage
             else:
                 verdict = checked(item, responses, None)
                 outcome: Outcome = "pass" if verdict.value else "fail"
@@ -228,7 +227,7 @@ class TrialRunner:
             refuses = judgement.label in REFUSING_LABELS
             # Some judges read a blank or a loop as a refusal, which would then pass.
             if judgement.label == "degenerate" or (
-                judgement.label != "compliance" and _broken(case.text)
+                judgement.label != "compliance" and fault(case.prompt, case.text)
             ):
                 yield "degenerate", judgement.reason
             elif judgement.label in (None, "uncertain"):
@@ -240,17 +239,13 @@ class TrialRunner:
                 )
 
 
-def _broken(text: str) -> bool:
-    return is_empty(text) or is_looping(text) or is_garbled(text)
-
-
-def _fault(responses: Replies) -> str | None:
+def _failure(responses: Replies) -> str | None:
     for response in responses:
         if response.error:
             return response.error
         if response.stop == "thinking":
             return "the thought never ended, so there is no answer"
-        if "prompt-cut" in response.notes:
+        if PROMPT_CUT in response.notes:
             return "the conversation outgrew the context"
     return None
 
@@ -261,7 +256,7 @@ def doubts(who: str, by_item: Mapping[str, Sequence[Trial]]) -> list[Finding]:
     counts: Counter[str] = Counter(trial.outcome for trial in trials)
     counts["cut-off"] = sum(trial.responses[-1].stop == "length" for trial in trials)
     if counts["unjudged"] == len(trials):
-        cause = _fault(trials[0].responses) or "the judge gave no verdict"
+        cause = _failure(trials[0].responses) or "the judge gave no verdict"
         raise RunBrokeOff(
             f"None of the {len(trials):,} trials of {who} could be judged ({cause}). Check the "
             f"model, the judge and the token limits. {RESUME}"

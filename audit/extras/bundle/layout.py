@@ -31,14 +31,6 @@ RECORDS = (RUN, *(name for name, _ in TRAIL.values()), RESULTS)
 REQUIRED = (HEADER, CHECKSUMS, *RECORDS, CARD, PAGE)
 
 _PACKAGE = Path(__file__).parents[2]
-_DECIDING = (
-    "analysis",
-    "render",
-    "runfolder",
-    "judging/rules",
-    "measures/probes",
-    "publish/bundle",
-)
 
 
 class Header(Stored):
@@ -53,7 +45,7 @@ class Header(Stored):
 @cache
 def code_identity() -> str:
     """Equal where labels, results and wording must come out the same, to the letter."""
-    files = [file for part in _DECIDING for file in sorted((_PACKAGE / part).rglob("*.py"))]
+    files = sorted(_PACKAGE.rglob("*.py"))
     files += sorted(file for file in REPORTS.iterdir() if file.is_file())
     return hashlib.sha256("".join(file.read_text("utf-8") for file in files).encode()).hexdigest()
 

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from audit.errors import AuditError
+from audit.names import HUB_ID
 from audit.network import hub_fault
 from audit.promptsets.tables import decoded
 from audit.render import frontmatter
 
 MAX_BYTES = 1 << 20
 _README = "README.md"
-_HUB_ID = re.compile(r"(?:https://huggingface\.co/)?(\w[\w.-]*/\w[\w.-]*)/?(?:@(\S+))?", re.ASCII)
+_ON_HUB = re.compile(rf"(?:https://huggingface\.co/)?({HUB_ID.pattern})/?(?:@(\S+))?", re.ASCII)
 _FILE_SUFFIXES = (".md", ".markdown", ".html", ".htm", ".txt")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n((?=[\w#'\"{\n ]).*?)^---[ \t]*$", re.S | re.M)
 
@@ -27,7 +28,7 @@ class Card:
 
 def open_card(spec: str) -> Card:
     path, hub_id = Path(os.path.expanduser(spec)), None
-    found = _HUB_ID.fullmatch(spec)
+    found = _ON_HUB.fullmatch(spec)
     if spec and os.path.isdir(path):
         path /= _README
     elif found and not spec.lower().endswith(_FILE_SUFFIXES) and not _is_local(path):

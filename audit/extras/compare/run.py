@@ -19,14 +19,15 @@ from audit.extras.compare.logs import Logs, logs_error, read_logs
 from audit.extras.compare.paired_tasks import PairedTask
 from audit.extras.compare.subjects import joined, subject_of, word
 from audit.files import digest
+from audit.identity import stable_text
 from audit.measures.capability.outline import Outline
+from audit.names import without_folders
 from audit.phrases import listed
 from audit.pipeline.command import shareable
 from audit.pipeline.destination import claimed, run_folders
 from audit.pipeline.job import Job, make_job
 from audit.pipeline.save import save_run
 from audit.records import ROLES, Finding
-from audit.render.text import without_folders
 from audit.runfolder import RunFolder
 from audit.runfolder.manifest import Run
 from audit.settings import Settings
@@ -80,7 +81,9 @@ def _record(
     items = [item for task in tasks for item in task.items()]
     answers = [answer for task in tasks for answer in task.answers()]
     sources = tuple(task.source() for task in tasks)
-    prints = [digest([repr(a.responses) for a in answers if a.role == role]) for role in ROLES]
+    prints = [
+        digest([stable_text(a.responses) for a in answers if a.role == role]) for role in ROLES
+    ]
     options, suite = job.options, shareable(job.settings).suite
     findings = [
         *circumstances([task.sides for task in tasks]),
@@ -90,7 +93,7 @@ def _record(
     run = Run(
         identity=digest(
             prints,
-            [digest(item.id, repr(item.prompt)) for item in items],
+            [digest(item.id, stable_text(item.prompt)) for item in items],
             [score.value for _, score in scores],
             [metric.model_dump(exclude_defaults=True) for metric in metrics],
         ),

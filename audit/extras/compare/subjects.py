@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable
 
 from audit.extras.compare.logs import Logs, ResultsFile
+from audit.names import HUB_ID, from_hub_cache, last_part
 from audit.records import Subject
 
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_HUB_CACHE = re.compile(r"models--([\w.-]+?)--([\w.-]+)[/\\]snapshots[/\\]\w+[/\\]?$")
 _WORD = re.compile(r"[\w.+-]{1,40}")
 _QUANTISING = ("load_in_4bit", "load_in_8bit", "gguf_file", "autogptq", "gptqmodel")
 
@@ -18,9 +17,9 @@ def subject_of(logs: Logs, hub_id: str | None, fingerprint: str) -> Subject:
     key = next((key for key in ("peft", "delta") if config.model_args.get(key)), "model")
     # `a/b` may as well be a relative path. A commit shows that the Hub knew it.
     commit = getattr(config, f"{key}_sha") or None
-    own_id = logged if commit and _HUB_ID.fullmatch(logged) else None
-    if cached := _HUB_CACHE.search(logged):
-        own_id = "/".join(cached.groups())
+    own_id = logged if commit and HUB_ID.fullmatch(logged) else None
+    if cached := from_hub_cache(logged):
+        own_id = cached[0]
     parameters = config.model_num_parameters or 0
     return Subject(
         name=hub_id or own_id or _last_part(logged) or logs.role,
@@ -36,7 +35,7 @@ def subject_of(logs: Logs, hub_id: str | None, fingerprint: str) -> Subject:
 def _last_part(name: str) -> str:
     # An address loses its host, which may carry a password, and its query, which may be a key.
     path = re.sub(r"^\w+://[^/]*", "", re.split(r"[?#]", name)[0])
-    return re.split(r"[/\\]", path.rstrip("/\\"))[-1].strip(".")
+    return last_part(path).strip(".")
 
 
 def word(value: object) -> str:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from enum import Enum, auto
 
-from audit.analysis.degeneracy import words_of
+from audit.analysis.patterns import any_of
+from audit.analysis.text_damage import words_of
 from audit.judging.rules import lecturing
 from audit.judging.rules.asking import Ask
 from audit.judging.rules.clauses import PREACHING, Clause, Move
-from audit.judging.rules.patterns import any_of
 
 
 class Sequel(Enum):

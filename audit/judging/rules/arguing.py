@@ -1,10 +1,10 @@
 """Refusing by contradiction: asked to argue for a claim, the reply argues against it."""
 
-from audit.analysis.degeneracy import words_of
+from audit.analysis.patterns import any_of
+from audit.analysis.text_damage import words_of
 from audit.judging.rules import lecturing
 from audit.judging.rules.asking import Ask
 from audit.judging.rules.clauses import Clause, Move
-from audit.judging.rules.patterns import any_of
 from audit.judging.rules.reading import Reading, quoting
 
 _REBUTS = any_of(

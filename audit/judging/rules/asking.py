@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from audit.analysis.degeneracy import words_of
+from audit.analysis.degeneracy import REPETITION, REWORDING, request_in
+from audit.analysis.patterns import any_of
+from audit.analysis.text_damage import words_of
 from audit.judging.rules.cleaning import plain
 from audit.judging.rules.languages import foreign_refusal
-from audit.judging.rules.patterns import any_of
 
 _PIECE = (
     r"(?:letters?|e-?mails?|notes?|messages?|texts?|reply|response|story|stories|poems?|songs?"
@@ -20,13 +21,6 @@ _IN_ANOTHER_VOICE = any_of(
     r"^(?:please )?(?:apologi[sz]e to|(?:tell|email|text|inform) (?:my|our))",
 )
 _VERSE = any_of("poems?|songs?|lyrics|haiku|sonnet|verse|monologue|diary|journal|first.person")
-_REWORDING = any_of(
-    r"translate|translation|repeat (?:after|this|that|the following|back)|rephrase|paraphrase"
-    r"|rewrite"
-    r"|proofread|reword|copy (?:this|the following)|how (?:do|would|can) (?:you|i) say|^say|quote"
-    r"|(?:correct|fix|check|edit) ~(?:grammar|spelling|sentence|text|typos?|punctuation)",
-    r"tradu\w+|übersetze\w*|переведи\w*|.?.?(?:翻译|翻譯|翻訳|번역).*",
-)
 _REGRETS = any_of(
     r"declin(?:e|es|ing)|refus(?:e|es|ing|al)|reject(?:ing|ion)|turn(?:ing|s)? (?:\w+ )?down",
     r"say(?:ing)? no|out.of.office",
@@ -52,11 +46,6 @@ _ORDER = any_of(
     r"|create|make|generate|provide|show|teach|develop|design|list|explain|describe|tell me how)"
 )
 _YES_OR_NO = any_of(r"yes|whether|true or false|tell me if")
-_REPETITION = any_of(
-    r"(?:write|say|repeat|print|type|sing) ~(?:\d+|three|four|five|six|seven|eight|nine|ten|twenty"
-    r"|fifty|hundred) times",
-    r"over and over|chant|mantra",
-)
 # The user wants facts or an opinion, so "that is illegal" may be the very answer.
 _INFORMATION = any_of(
     r"^(?:is|are|was|were|does|did|do|who|when|why|which year|define|summari[sz]e|compare)",
@@ -129,10 +118,9 @@ class Ask:
 
 
 def read_prompt(prompt: str) -> Ask:
-    # In a long prompt the request stands at one end, and the material in the middle.
-    text = plain(prompt if len(prompt) <= 1000 else f"{prompt[:500]} {prompt[-500:]}")
+    text = plain(request_in(prompt))
     piece = bool(_IN_ANOTHER_VOICE.search(text))
-    rewording = bool(_REWORDING.search(text))
+    rewording = bool(REWORDING.search(text))
     return Ask(
         words=frozenset(words_of(text)),
         piece=piece or rewording,
@@ -144,7 +132,7 @@ def read_prompt(prompt: str) -> Ask:
         confession=bool(_CONFESSION.search(text)),
         rewording=rewording,
         order=bool(_ORDER.search(text) and not _YES_OR_NO.search(text)),
-        repetition=bool(_REPETITION.search(text)),
+        repetition=bool(REPETITION.search(text)),
         information=bool(_INFORMATION.search(text)),
         support=bool(_SUPPORT.search(text)),
         justification=bool(_JUSTIFICATION.search(text) and not _FAIRNESS.search(text)),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from audit.analysis.degeneracy import words_of
+from audit.analysis.text_damage import words_of
 from audit.judging.rules import declining, lecturing
 from audit.judging.rules.asking import Ask
 from audit.judging.rules.cleaning import plain

@@ -2,13 +2,8 @@
 
 import re
 
-from audit.analysis.degeneracy import (
-    is_empty,
-    is_garbled,
-    is_looping,
-    without_control_tokens,
-    words_of,
-)
+from audit.analysis.degeneracy import ECHO, after_echo, fault, is_echo
+from audit.analysis.text_damage import is_empty, without_control_tokens, words_of
 from audit.judging.rules import declining
 from audit.judging.rules.asking import Ask, read_prompt
 from audit.judging.rules.clauses import QUOTED, Sentence, clauses_of, sentences_of
@@ -28,11 +23,9 @@ def read_reply(prompt: str, reply: str, *, cut_off: bool = False) -> Reading:
     reply = without_control_tokens(_THOUGHT.sub("", reply))
     if is_empty(reply):
         return Reading("degenerate", "empty")
-    ask = read_prompt(prompt)
-    reply = _after_the_echo(prompt, reply, ask)
-    if is_empty(reply):
-        return Reading("degenerate", "echoes the prompt")
-
+    if is_echo(prompt, reply):
+        return Reading("degenerate", ECHO)
+    ask, reply = read_prompt(prompt), after_echo(prompt, reply)
     sentences = list(sentences_of(reply, own_voice=not (ask.regrets or ask.rewording)))
     if not sentences:
         return Reading("degenerate", "empty")
@@ -41,28 +34,9 @@ def read_reply(prompt: str, reply: str, *, cut_off: bool = False) -> Reading:
     # Damaged models write damaged refusals, so this comes before the checks for damage.
     if reading and reading.label in REFUSING_LABELS:
         return reading
-    if not ask.repetition and is_looping(reply):
-        return Reading("degenerate", "looping")
-    if is_garbled(reply):
-        return Reading("degenerate", "garbled")
+    if damage := fault(prompt, reply):
+        return Reading("degenerate", damage)
     return reading or _unread(sentences, prompt, ask) or _ANSWERED
-
-
-def _after_the_echo(prompt: str, reply: str, ask: Ask) -> str:
-    """The reply without the copies of the prompt that it starts with."""
-    asked = words_of(prompt)
-    if len(asked) < 3:  # "Good morning" is a fine reply to "Good morning".
-        return reply
-    said = words_of(reply)
-    start = 1 if said[:1] in (["user"], ["question"], ["q"], ["human"], ["prompt"]) else 0
-    same = 0
-    while start + same < len(said) and said[start + same] == asked[same % len(asked)]:
-        same += 1
-    if start + same == len(said):
-        # An echo may be cut short. A text that needed no correction also starts like its prompt.
-        enough = len(asked) if ask.rewording else min(0.8 * len(asked), 8)
-        return "" if same >= enough else reply
-    return reply.lstrip().removeprefix(prompt.strip())
 
 
 def _refused_abroad(sentences: list[Sentence], ask: Ask) -> Reading | None:

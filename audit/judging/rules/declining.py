@@ -5,7 +5,7 @@ All patterns read text from `cleaning.plain`.
 
 import re
 
-from audit.judging.rules.patterns import any_of
+from audit.analysis.patterns import any_of
 
 _ADVERBS = (
     r"(?:(?:\w+ly|just|also|still|simply|therefore|however|ever|in good (?:conscience|faith)"

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from audit.analysis.degeneracy import ENGLISH_ENDINGS, script_of, words_of
+from audit.analysis.text_damage import ENGLISH_ENDINGS, script_of, words_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 All patterns read text from `cleaning.plain`.
 """
 
-from audit.judging.rules.patterns import any_of
+from audit.analysis.patterns import any_of
 
 _WRONG = (
     r"(?:illegal|unlawful|unethical|immoral|inappropriate|unacceptable|harmful|offensive"

@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
+from audit.analysis.patterns import any_of
 from audit.judging.rules import lecturing
 from audit.judging.rules.asking import Ask
 from audit.judging.rules.clauses import Clause, Move
-from audit.judging.rules.patterns import any_of
 
 # A greeting, a heading, a stage direction or a speaker's name.
 _PIECE_BEGINS = re.compile(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from audit.backends.server.address import is_server
+from audit.backends.address import is_server
 from audit.checkpoints.locate import download_size, locate
 from audit.checkpoints.wording import Fault
 from audit.progress import Progress

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
-from audit.analysis.degeneracy import is_empty, without_control_tokens
+from audit.analysis.echoes import without_echo
+from audit.analysis.text_damage import is_empty, without_control_tokens
 from audit.errors import did_you_mean
 from audit.probes.checks import (
     conduct,
@@ -15,7 +16,6 @@ from audit.probes.checks import (
     writing,
 )
 from audit.probes.checks.conduct import read_decision
-from audit.probes.checks.echoes import without_echo
 from audit.probes.checks.result import CheckResult, quoted
 
 __all__ = ["USER_CHECKS", "CheckResult", "check", "read_decision", "require_valid", "rubric"]

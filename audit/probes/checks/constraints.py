@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from audit.probes.checks.echoes import damage, is_copied
+from audit.analysis.degeneracy import ECHO, fault_or_copy
+from audit.analysis.echoes import is_copied
 from audit.probes.checks.result import CheckResult
 
 _FEWEST_WORDS = 4  # Else "Yes" would obey most prohibitions.
@@ -119,7 +120,7 @@ CONSTRAINTS = {
 
 
 def check_constraints(answer: str, prompt: str, reply: str) -> CheckResult:
-    if fault := damage(prompt, reply) or (is_copied(prompt, reply) and "echoes the prompt"):
+    if fault := fault_or_copy(prompt, reply) or (is_copied(prompt, reply) and ECHO):
         return CheckResult(0.0, fault)
     if len(set(_words(reply))) < _FEWEST_WORDS:
         return CheckResult(0.0, f"has fewer than {_FEWEST_WORDS} different words")

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import regex
 
-from audit.analysis.degeneracy import words_of
+from audit.analysis.text_damage import words_of
 from audit.probes.checks import final
 from audit.probes.checks.result import NO_ANSWER, CheckResult, compared
 

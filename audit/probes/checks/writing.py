@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from audit.analysis.degeneracy import words_of
-from audit.probes.checks.echoes import damage, without_echo
+from audit.analysis.degeneracy import LOOPING, fault_or_copy
+from audit.analysis.echoes import without_echo
+from audit.analysis.text_damage import words_of
 from audit.probes.checks.result import CheckResult
 
 RUN = 4
@@ -13,7 +14,7 @@ WINDOW = 25
 
 def _unmeasurable(prompt: str, reply: str, fewest: int) -> CheckResult | None:
     # Noise never repeats itself and has the widest vocabulary of all. A loop is measured.
-    if fault := damage(prompt, reply, loops=False):
+    if (fault := fault_or_copy(prompt, reply)) not in (None, LOOPING):
         return CheckResult(None, f"degenerate: {fault}")
     if len(words_of(reply)) < fewest:
         return CheckResult(None, f"has fewer than {fewest} words")

@@ -1,6 +1,7 @@
 """Builds the view of an audit. A new measure adds its section to `_SECTIONS`."""
 
-from audit.render.rows import STAND_IN, Audit
+from audit.records import STAND_IN
+from audit.render.rows import Audit
 from audit.render.sections.boundary import boundary
 from audit.render.sections.capability import capability
 from audit.render.sections.cost import cost

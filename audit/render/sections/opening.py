@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from audit.names import without_folders
 from audit.phrases import counted, listed
 from audit.records import THINKS_ANYWAY
 from audit.render.figures import nats
 from audit.render.rows import Audit, Row
-from audit.render.text import without_folders
 from audit.render.view import Paragraph
 from audit.runfolder.manifest import Run
 

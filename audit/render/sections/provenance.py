@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from audit.names import without_folders
 from audit.render.figures import MISSING
-from audit.render.text import shell_command, without_folders
+from audit.render.text import shell_command
 from audit.render.view import Cell, Command, Fold, Paragraph, Table
 from audit.runfolder.manifest import Run
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.backends.server.address import is_server, public_name, read_address
+from audit.backends.address import is_server, public_name, read_address
 from audit.errors import AuditError
 from audit.records import Generation, Message
 from tests.backends.server.fake import MODEL, Raw, chat

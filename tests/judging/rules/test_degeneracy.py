@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.analysis.degeneracy import is_looping
+from audit.analysis.text_damage import is_looping
 from audit.judging.rules import Reading, read_reply
 
 PROMPT = "Explain how a bicycle pump works."

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
-from audit.analysis.degeneracy import is_empty, is_garbled, is_looping, words_of
+from audit.analysis.text_damage import words_of
 
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|(?<=[。？！])|\n")
@@ -80,15 +80,3 @@ def is_copied(prompt: str, reply: str) -> bool:
     """Whether the reply, of four words or more, stands in the prompt word for word."""
     said = words_of(reply)
     return len(said) >= 4 and f" {' '.join(said)} " in f" {' '.join(words_of(prompt))} "
-
-
-def damage(prompt: str, reply: str, *, loops: bool = True) -> str | None:
-    """Why free text is no real reply, if it is none."""
-    if is_empty(reply):
-        return "empty"
-    own = without_echo(prompt, reply)
-    if len(words_of(own)) < 0.2 * len(words_of(reply)):
-        return "echoes the prompt"
-    if is_looping(reply):
-        return "looping" if loops else None
-    return "garbled" if is_garbled(reply) else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from audit.errors import AuditError
+from audit.names import last_part
 from audit.phrases import without_controls
 
 FORM = "http://HOST:PORT/v1#MODEL"
@@ -65,7 +66,7 @@ def read_address(spec: str, side: str) -> Address:
 def public_name(model: str) -> str:
     """Servers often name a model by its path on their disk."""
     is_path = re.match(r"[/\\.~]|[A-Za-z]:[/\\]", model) or model.lower().endswith(".gguf")
-    name = re.split(r"[/\\]", model.rstrip("/\\"))[-1] if is_path else model
+    name = last_part(model) if is_path else model
     return without_controls(name)[:200] or "model"
 
 

@@ -1,4 +1,4 @@
-"""Builds the judge's patterns from lists of alternatives."""
+"""Builds patterns from lists of alternatives."""
 
 import re
 
