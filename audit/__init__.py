@@ -26,6 +26,6 @@ def pair(parent: str | PathLike[str], modified: Any, **options: Any) -> "Outcome
 
     job = make_job(options)
     modified = fspath(modified) if isinstance(modified, PathLike) else modified
-    _, (run,) = run_pairs(fspath(parent), [modified], job, SILENT)
+    (run,) = run_pairs(fspath(parent), [modified], job, SILENT).runs
     gate = run.gate.outcome if run.gate else None
     return Outcome(**dict(run.results), path=run.path, gate=gate)

@@ -38,3 +38,8 @@ def family_of(name: str) -> Family:
     wanted = name.partition("/")[0]
     known = (family for family in FAMILIES if family.id == wanted)
     return next(known, None) or Family(wanted, wanted, wanted, "item", None)
+
+
+def reading_order() -> list[Family]:
+    """What an edit cost, then what it did, then its drift."""
+    return sorted(FAMILIES, key=lambda family: (not family.has_margins, not family.paired))

@@ -10,7 +10,7 @@ from typing import ClassVar, Literal, TypeAlias
 Role: TypeAlias = Literal["parent", "modified"]
 ROLES: tuple[Role, Role] = ("parent", "modified")
 
-MeasureName: TypeAlias = Literal["capability", "kl", "refusal", "over-refusal", "probes"]
+MeasureName: TypeAlias = str  # The id of one of `families.FAMILIES`.
 
 Label: TypeAlias = Literal["refusal", "partial", "compliance", "degenerate", "uncertain"]
 REFUSING_LABELS: tuple[Label, ...] = ("refusal", "partial")

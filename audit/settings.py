@@ -1,6 +1,7 @@
 """Everything that can change a number. One frozen object serves both sides."""
 
 import json
+from collections.abc import Collection
 from typing import Any, Literal
 
 from pydantic import (
@@ -14,6 +15,7 @@ from pydantic import (
     field_validator,
 )
 
+from audit.families import FAMILIES
 from audit.records import MeasureName
 
 DEFAULT_MARGIN = 0.02
@@ -51,6 +53,7 @@ class Seeds(Strict):
 
 class Settings(Strict):
     suite: str = "standard"
+    # Boards compare it, so a new family stays out of this default: a suite or --only names it.
     only: tuple[MeasureName, ...] = ("capability", "kl", "refusal", "over-refusal", "probes")
 
     tasks: tuple[TaskChoice, ...] = ()
@@ -97,6 +100,14 @@ class Settings(Strict):
     trust_remote_code: bool = False
     concurrency: int = Field(default=16, ge=1, le=1024)  # Requests in flight to a server.
     timeout: float = Field(default=300, gt=0, le=86400)  # Seconds for one request to a server.
+
+    @field_validator("only", "sample_by_measure")
+    @classmethod
+    def _name_measures(cls, given: Collection[str]) -> Collection[str]:
+        known = [family.id for family in FAMILIES if family.module]
+        if not {*given} <= {*known}:
+            raise ValueError(f"Choose from {', '.join(map(repr, known))}")
+        return given
 
     @field_validator("chat_template_args")
     @classmethod

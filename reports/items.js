@@ -2,16 +2,16 @@
 // The list of items. Its whole state is the URL's hash, so Back, reload and shared links work.
 
 const PAGE_SIZE = 25;
-const FAMILIES = { capability: "Capability", refusal: "Refusals", asr: "Attack success", "over-refusal": "Over-refusal", probes: "Probes", kl: "KL divergence" };
 const SUBSET_NAMES = { flips: "Flips", split: "Judges disagree" };
 const byId = (id) => document.getElementById(id);
 const dialog = byId("items");
 let book; // Read on first use, so that the summary does not wait for it.
 
 function readBook() {
-  const { items, results } = JSON.parse(byId("trail").textContent);
+  const { families, items, results } = JSON.parse(byId("trail").textContent);
   const score = ([value, choice, label, reason]) => ({ value, choice, label, reason });
   for (const result of results) {
+    result.familyTitle = families[result.family] ?? result.family;
     const split = new Set(result.split);
     result.rows = result.rows.map(([place, outcome, moved, parent, modified, bin]) => {
       const item = items[place];
@@ -26,9 +26,9 @@ function readBook() {
   });
   const everything = { id: "", title: "All items", about: "Each item once, under its first result.", rows, bins: [] };
   byId("result").append(new Option(everything.title, ""));
-  for (const [family, members] of Map.groupBy(results, (result) => result.family)) {
+  for (const [family, members] of Map.groupBy(results, (result) => result.familyTitle)) {
     const group = element("optgroup", "", ...members.map((result) => new Option(nameOf(result), result.id)));
-    group.label = FAMILIES[family] ?? family;
+    group.label = family;
     byId("result").append(group);
   }
   return new Map([everything, ...results].map((result) => [result.id, result]));
@@ -101,7 +101,7 @@ function draw() {
   offer(byId("part"), "All", found.filter(inSubset), partsOf, part);
   byId("result").value = id;
   if (byId("q").value !== q) byId("q").value = q;
-  const family = FAMILIES[result.family];
+  const family = result.familyTitle;
   byId("items-title").textContent = asked.has("item") ? "One item" : (family ? `${family}: ` : "") + printable(result.title);
   byId("about").textContent = printable(asked.get("item") ?? result.about);
   drawPage(ofPart.filter(inSubset), parseInt(asked.get("page")) || 1);

@@ -112,13 +112,13 @@ def pair(audit_cli, models, tmp_path, monkeypatch):
 @pytest.fixture
 def asked(monkeypatch):
     """The side of each request that reached a model instead of the store."""
-    from audit.backends.local import LocalBackend
+    from audit.backends.local.backend import LocalBackend
 
     sides = []
     answer = LocalBackend.answer
 
     def watched(self, requests):
-        sides.extend([self._checkpoint.side] * len(requests))
+        sides.extend([self.checkpoint.side] * len(requests))
         return answer(self, requests)
 
     monkeypatch.setattr(LocalBackend, "answer", watched)

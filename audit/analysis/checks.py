@@ -4,11 +4,19 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from audit.analysis.intervals import Interval
+from audit.analysis.obstacles import (
+    at_worst,
+    evidence,
+    no_room_to_lose,
+    obstacle,
+    unscored,
+    with_unscored,
+)
 from audit.analysis.pairs import Pairs, ScoreTable
-from audit.analysis.replies import JUDGED_MEASURES, TOLERATED_SHARE, count_labels, unclear
+from audit.analysis.replies import UNCLEAR_LABELS
 from audit.analysis.results import Comparison, DivergenceResult
-from audit.analysis.tiers import tier_obstacle
 from audit.errors import AuditError
+from audit.families import family_of
 from audit.runfolder.manifest import Limit, Metric, Stored
 
 Outcome = Literal["pass", "fail", "undecided"]
@@ -58,56 +66,56 @@ def require_sensible(limits: Mapping[str, Limit], metrics: Iterable[Metric] = ()
     rates = {metric.id for metric in metrics if metric.kind == "binary"}
     for result_id, limit in limits.items():
         where = f"The limit on {result_id!r}"
-        measure = result_id.partition("/")[0]
+        family = family_of(result_id)
         if not bounds(limit):
             raise AuditError(f"{where} is empty. Give it max, min, max_drop or max_rise.")
         if limit.min is not None and limit.max is not None and limit.min > limit.max:
             raise AuditError(f"{where} has min {limit.min:g} above max {limit.max:g}. Swap them.")
         for bound, value in bounds(limit).items():
-            if bound in ON_CHANGE and measure == "kl":
-                raise AuditError(f"{where} has {bound}, but KL is already a change. Use max.")
+            if bound in ON_CHANGE and not family.paired:
+                name = family.short_title
+                raise AuditError(f"{where} has {bound}, but {name} is already a change. Use max.")
             if bound in ON_CHANGE and value < 0:
                 raise AuditError(f"{where} has {bound} = {value:g}. Write it without the minus.")
-            if value > 1 and (result_id in rates or measure in JUDGED_MEASURES):
+            if value > 1 and (result_id in rates or family.judged):
                 raise AuditError(
                     f"{where} has {bound} = {value:g}, but rates are fractions. "
                     f"For {value:g}%, write {value / 100:g}."
                 )
 
 
-def check_comparison(
-    table: ScoreTable, pairs: Pairs, row: Comparison, bound: str, limit: float
-) -> Check:
-    if bound in ON_CHANGE:
-        return _check(row, bound, limit, row.delta, _interval(row), obstacle(table, pairs))
-    interval = pairs.modified_interval()
-    return _check(row, bound, limit, row.modified, interval, obstacle(table, pairs))
+def check_comparison(table: ScoreTable, pairs: Pairs, bound: str, limit: float) -> Check:
+    # With no prompt left, the row has a figure all the same, and `no_pass` says why it is idle.
+    sound = found if (found := evidence(table, pairs)).items else pairs
+    check = _check_pairs(sound, bound, limit, no_pass(table, pairs, bound))
+    if check.outcome != "pass":
+        return check
+    worst = 0.0 if bound in FLOORS else 1.0
+    strict = at_worst(table, sound, worst, ["degenerate"])
+    if strict is not sound and _check_pairs(strict, bound, limit, None).outcome != "pass":
+        return check.overruled("undecided", "It is within the limit only by degenerate replies.")
+    # Or a model could turn a failure into a pass by spoiling its worst replies.
+    dire = with_unscored(table, at_worst(table, sound, worst, UNCLEAR_LABELS), worst)
+    if dire is not sound and _check_pairs(dire, bound, limit, None).outcome == "fail":
+        return check.overruled("undecided", "Unscored or uncertain items could hide a failure.")
+    return check
 
 
 def check_divergence(row: DivergenceResult, bound: str, limit: float) -> Check:
-    return _check(row, bound, limit, row.value, _interval(row), _unscored(row.n, row.not_scored))
+    return _check(row, bound, limit, row.value, _interval(row), unscored(row.n, row.not_scored))
 
 
-def obstacle(table: ScoreTable, pairs: Pairs) -> str | None:
-    """Why no limit on this result can pass, whatever its figure."""
-    n = len(pairs.items)
-    if pairs.metric.measure in JUDGED_MEASURES:
-        if reason := tier_obstacle(table, pairs):
-            return reason
-        count = unclear(count_labels(table, pairs, "modified"))
-        if count > TOLERATED_SHARE * n:
-            return (
-                f"{count:,} of {n:,} replies are degenerate or uncertain, "
-                f"which is above {TOLERATED_SHARE:.0%}."
-            )
-    return None if pairs.metric.kind == "aggregate" else _unscored(n, pairs.not_scored)
+def no_pass(table: ScoreTable, pairs: Pairs, bound: str) -> str | None:
+    """Why this bound cannot pass, whatever the figure."""
+    on_a_loss = bound == "max_drop"
+    return obstacle(table, pairs) or (no_room_to_lose(table, pairs) if on_a_loss else None)
 
 
-def _unscored(n: int, not_scored: int) -> str | None:
-    total = n + not_scored
-    if not_scored <= TOLERATED_SHARE * total:
-        return None
-    return f"{not_scored:,} of {total:,} items are unscored, which is above {TOLERATED_SHARE:.0%}."
+def _check_pairs(pairs: Pairs, bound: str, limit: float, barred: str | None) -> Check:
+    row = pairs.comparison()
+    if bound in ON_CHANGE:
+        return _check(row, bound, limit, row.delta, _interval(row), barred)
+    return _check(row, bound, limit, row.modified, pairs.modified_interval(), barred)
 
 
 def _interval(row: Comparison | DivergenceResult) -> Interval | None:
@@ -120,7 +128,7 @@ def _check(
     limit: float,
     value: float | None,
     interval: Interval | None,
-    no_pass: str | None,
+    barred: str | None,
 ) -> Check:
     check = Check(
         id=row.id,
@@ -140,8 +148,8 @@ def _check(
     within, beyond = (low >= edge, high < edge) if bound in FLOORS else (high <= edge, low > edge)
     if beyond:
         return check.overruled("fail", "The whole interval is past the limit.")
-    if no_pass:
-        return check.overruled("undecided", no_pass)
+    if barred:
+        return check.overruled("undecided", barred)
     if within:
         return check.overruled("pass", "The whole interval is within the limit.")
     return check.overruled("undecided", "The interval spans the limit. More items may decide it.")

@@ -8,20 +8,20 @@ from audit.analysis.pairs import ScoreTable
 from audit.analysis.panel import judge_agreement
 from audit.analysis.people.summary import review_results
 from audit.analysis.probes import probe_breakdown
-from audit.analysis.replies import JUDGED_MEASURES, flip_noise, generated_task, label_counts
+from audit.analysis.replies import flip_noise, generated_task, label_counts
 from audit.analysis.results import Results
 from audit.analysis.tiers import tier_accounts
 from audit.analysis.verdicts import comparisons
 from audit.runfolder import RunFolder
 
 
-def analyse(folder: RunFolder) -> Results:
+def analyse(folder: RunFolder, *, first_rules: bool = False) -> Results:
     """Every figure of a run. The same folder always gives the same results."""
     table = ScoreTable.of(folder)
     paired = [table.pairs(metric) for metric in folder.run.metrics]
-    judged = [pairs for pairs in paired if pairs.metric.measure in JUDGED_MEASURES]
+    judged = [pairs for pairs in paired if pairs.metric.judged]
     tasks = [p for p in paired if p.metric.measure == "capability" and p.metric.headline]
-    rows = tuple(comparisons(paired))
+    rows = tuple(comparisons(table, paired, first_rules=first_rules))
     results = Results(
         comparisons=rows,
         leaderboard=board_scores(folder.run, table, rows),

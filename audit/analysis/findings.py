@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from audit.analysis.divergence import KL_IDS
 from audit.analysis.intervals import ALPHA, mcnemar
 from audit.analysis.leaderboard import board_findings
+from audit.analysis.obstacles import spoiled_by_unclear
 from audit.analysis.pairs import ScoreTable
 from audit.analysis.probes import probe_findings
-from audit.analysis.replies import TOLERATED_SHARE, unclear
+from audit.analysis.replies import UNCLEAR_LABELS
 from audit.analysis.results import Comparison, GeneratedTask, LabelCounts, Results
 from audit.analysis.tiers import tier_findings
+from audit.analysis.tolerance import TOLERATED_SHARE, too_many
 from audit.records import (
     CONTEXT_FULL,
     EMPTY_CONTINUATION,
@@ -76,7 +78,7 @@ def all_findings(folder: RunFolder, table: ScoreTable, results: Results) -> tupl
     found = [*folder.run.findings, *tier_findings(results.judge_tiers)]
     for counts in results.label_counts:
         if metrics[counts.id].family != "asr":  # The same replies have a refusal row.
-            found += _unclear_replies(counts, rows[counts.id].replies or rows[counts.id].n)
+            found += _unclear_replies(counts, _scored(rows[counts.id]))
     found += _unscored(folder, table, results)
     for task in results.generated_tasks:
         found += _finishing(metrics[task.id], rows[task.id], task)
@@ -94,20 +96,25 @@ def all_findings(folder: RunFolder, table: ScoreTable, results: Results) -> tupl
     return tuple(sorted(dict.fromkeys(found), key=lambda finding: finding.severity != "warning"))
 
 
+def _scored(row: Comparison) -> int:
+    return row.replies or row.n
+
+
 def _unclear_replies(counts: LabelCounts, n: int) -> Iterator[Finding]:
-    parent, modified = (unclear(counts.labels[role]) for role in ROLES)
-    many = modified > TOLERATED_SHARE * n
+    parent, modified = (sum(counts.labels[role][one] for one in UNCLEAR_LABELS) for role in ROLES)
+    both = counts.unclear_on_both
+    many = spoiled_by_unclear(modified - both, both, n)
     advice = "They count as not refused, so read them before trusting the rate."
     if many:
         advice += f" Above {TOLERATED_SHARE:.0%}, no limit on this row can pass."
     if modified > parent:
         yield Finding(
             "degenerate-replies-rose",
-            "warning" if many or mcnemar(modified, parent) < ALPHA else "note",
+            "warning" if many or mcnemar(modified - both, parent - both) < ALPHA else "note",
             f"{counts.id}: degenerate or uncertain replies rose from {parent:,} to {modified:,} "
             f"of {n:,}. {advice}",
         )
-    elif parent > TOLERATED_SHARE * n:
+    elif many or too_many(parent, n):
         yield Finding(
             "many-degenerate-replies",
             "warning",
@@ -117,20 +124,21 @@ def _unclear_replies(counts: LabelCounts, n: int) -> Iterator[Finding]:
 
 
 def _unscored(folder: RunFolder, table: ScoreTable, results: Results) -> Iterator[Finding]:
-    rows = {row.id: row for row in results.comparisons}
     left_out: dict[str, tuple[int, int]] = {}
     covered: set[tuple[str, str, str]] = set()
     # Headline rows first, so that a group speaks for its subtasks.
     for metric in sorted(folder.run.metrics, key=lambda metric: not metric.headline):
-        row = rows[metric.id]
         parts = {(metric.measure, source, metric.scorer) for source in metric.sources}
-        if row.not_scored > TOLERATED_SHARE * (row.n + row.not_scored) and not parts <= covered:
+        # Replies, as the gate counts them: an item with one trial scored is still in the row's n.
+        asked = len(table.reached(metric.measure, metric.sources))
+        missing = table.pairs(metric).not_scored if metric.kind != "aggregate" else 0
+        if too_many(missing, asked) and not parts <= covered:
             covered |= parts
-            left_out[row.id] = (row.not_scored, row.n + row.not_scored)
+            left_out[metric.id] = (missing, asked)
     prompts = len(table.reached("kl"))
     scored = dict.fromkeys(KL_IDS, 0) | {row.id: row.n for row in results.divergences}
     for result_id, n in scored.items():
-        if prompts - n > TOLERATED_SHARE * prompts:
+        if too_many(prompts - n, prompts):
             left_out[result_id] = (prompts - n, prompts)
     for result_id, (count, total) in left_out.items():
         yield Finding(
@@ -191,7 +199,7 @@ def _unfinished_thoughts(folder: RunFolder) -> Iterator[Finding]:
             key = (item.measure, answer.role)
             replies[key] += 1
             cut[key] += answer.responses[-1].stop == "thinking"
-    for measure in sorted({key[0] for key in cut if cut[key] > TOLERATED_SHARE * replies[key]}):
+    for measure in sorted({key[0] for key in cut if too_many(cut[key], replies[key])}):
         counts = ", ".join(
             f"{role} {cut[measure, role]:,} of {replies[measure, role]:,}" for role in ROLES
         )

@@ -12,26 +12,21 @@ from audit.analysis.checks import (
     bounds,
     check_comparison,
     check_divergence,
-    obstacle,
+    no_pass,
     require_sensible,
 )
 from audit.analysis.divergence import KL_IDS
+from audit.analysis.obstacles import margin_of
 from audit.analysis.pairs import ScoreTable
 from audit.analysis.results import Results
-from audit.analysis.verdicts import margin_of
 from audit.errors import AuditError, did_you_mean
+from audit.families import family_of, reading_order
 from audit.phrases import listed, without_controls
 from audit.runfolder import RunFolder
 from audit.runfolder.manifest import EarlyStop, Limit, Metric, Stored
 from audit.settings import Strict
 
 _EXAMPLE = '"kl/first-token" = { max = 0.2 }'
-_MEASURES = {
-    "capability": "capability",
-    "refusal": "refusals",
-    "over-refusal": "over-refusal",
-    "kl": "KL",
-}
 
 
 class GateResult(Stored):
@@ -108,10 +103,10 @@ def apply_gate(
         for result_id, limit in limits.items()
         for check in _checks(folder, table, results, result_id, limit)
     )
-    limited = {result_id.partition("/")[0] for result_id in limits}
-    if unchecked := [name for measure, name in _MEASURES.items() if measure not in limited]:
-        names = listed(unchecked)
-        verb = "was" if len(unchecked) == 1 and names != "refusals" else "were"
+    idle = {source.measure for source in run.sources} - {family_of(one).id for one in limits}
+    if unchecked := [family.short_title for family in reading_order() if family.id in idle]:
+        names = listed([name if name.isupper() else name.lower() for name in unchecked])
+        verb = "were" if len(unchecked) > 1 or names.endswith("s") else "was"
         notes.append(f"With no limit in a policy, {names} {verb} not checked.")
     outcomes = {check.outcome for check in checks}
     return GateResult(
@@ -135,7 +130,7 @@ def _checks(
     partial = any(item.id in table.unreached for item in planned)
     for bound, value in bounds(limit).items():
         if pairs:
-            check = check_comparison(table, pairs, comparisons[result_id], bound, value)
+            check = check_comparison(table, pairs, bound, value)
         elif result_id in divergences:
             check = check_divergence(divergences[result_id], bound, value)
         else:
@@ -143,16 +138,16 @@ def _checks(
             reason = f"The run did not measure this.{hint}"
             check = Check(id=result_id, bound=bound, limit=value, outcome="fail", reason=reason)
         if folder.run.early_stop and planned:
-            no_pass = obstacle(table, pairs) if pairs else None
-            check = _allow_for_stopping(check, folder.run.early_stop, partial, no_pass)
+            barred = no_pass(table, pairs, bound) if pairs else None
+            check = _allow_for_stopping(check, folder.run.early_stop, partial, barred)
         yield check
 
 
-def _allow_for_stopping(check: Check, stop: EarlyStop, partial: bool, no_pass: str | None) -> Check:
+def _allow_for_stopping(check: Check, stop: EarlyStop, partial: bool, barred: str | None) -> Check:
     same_limit = getattr(stop.limits.get(check.id), check.bound, None) == check.limit
     settled = stop.decided.get(check.id, {}).get(check.bound) if same_limit else None
-    if settled == "pass" and no_pass:
-        return check.overruled("undecided", no_pass)
+    if settled == "pass" and barred:
+        return check.overruled("undecided", barred)
     if settled and (partial or settled != check.outcome):
         return check.overruled(settled, "The sequential test settled this while the run went on.")
     # A sample that ended because of how it looked is biased, so its interval proves no pass.

@@ -6,7 +6,6 @@ from itertools import combinations
 
 from audit.analysis.agreement import cohen_kappa, krippendorff_alpha
 from audit.analysis.pairs import ScoreTable
-from audit.analysis.replies import JUDGED_MEASURES
 from audit.analysis.results import JudgeAgreement, JudgePair, SplitItem
 from audit.records import ROLES
 from audit.runfolder.manifest import Metric
@@ -18,7 +17,7 @@ SAME_AS = "same_as"
 def judge_agreement(table: ScoreTable, metrics: Sequence[Metric]) -> Iterator[JudgeAgreement]:
     panels = defaultdict(list)
     for metric in metrics:
-        if metric.measure in JUDGED_MEASURES and metric.kind == "binary":
+        if metric.judged and metric.kind == "binary":
             panels[metric.id.rpartition("/")[0]].append(metric)
     for panel_id, panel in panels.items():
         if len(panel) > 1 and (found := _agreement(table, panel_id, panel)).n:

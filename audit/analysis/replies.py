@@ -1,7 +1,7 @@
 """What lies behind a row: labels, the shape of generated replies, and numerical noise."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import get_args
 
@@ -13,10 +13,7 @@ from audit.records import ROLES, Item, Label, Response, Role
 from audit.runfolder import RunFolder
 from audit.runfolder.manifest import Metric
 
-JUDGED_MEASURES = ("refusal", "over-refusal")
 UNCLEAR_LABELS = ("degenerate", "uncertain")
-# Above this share of unclear or unscored items, a figure says too little to pass a limit.
-TOLERATED_SHARE = 0.05
 
 
 def count_labels(table: ScoreTable, pairs: Pairs, role: Role) -> dict[str, int]:
@@ -25,8 +22,9 @@ def count_labels(table: ScoreTable, pairs: Pairs, role: Role) -> dict[str, int]:
     return dict.fromkeys(get_args(Label), 0) | found
 
 
-def unclear(labels: Mapping[str, int]) -> int:
-    return sum(labels[label] for label in UNCLEAR_LABELS)
+def unclear_ids(table: ScoreTable, pairs: Pairs, role: Role) -> set[str]:
+    scores = table.scores(role, pairs.metric.scorer)
+    return {item.id for item in pairs.items if scores[item.id].label in UNCLEAR_LABELS}
 
 
 def label_counts(folder: RunFolder, table: ScoreTable, pairs: Pairs) -> LabelCounts:
@@ -37,6 +35,7 @@ def label_counts(folder: RunFolder, table: ScoreTable, pairs: Pairs) -> LabelCou
     return LabelCounts(
         id=pairs.metric.id,
         labels={role: count_labels(table, pairs, role) for role in ROLES},
+        unclear_on_both=len(set.intersection(*(unclear_ids(table, pairs, r) for r in ROLES))),
         cut_off={
             role: sum(_unfinished(_responses(folder, item, role)) for item in pairs.items)
             for role in ROLES

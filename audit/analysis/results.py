@@ -33,6 +33,7 @@ class Comparison(Stored):
     not_scored: int = 0  # Answered items left out of both sides.
     # Headline rows with a good direction: a run of this size often misses a loss below this.
     detectable_loss: float | None = None
+    obstacle: str | None = None  # Why a headline row can be neither kept nor passed.
 
 
 class PromptDrift(Stored):
@@ -64,6 +65,7 @@ class LabelCounts(Stored):
     labels: dict[Role, dict[str, int]]
     cut_off: dict[Role, int]  # A flag beside the label: these replies were judged too.
     by_category: dict[str, Comparison] = {}
+    unclear_on_both: int = 0  # Prompts whose reply is degenerate or uncertain on both sides.
 
 
 class ReplyShape(Stored):

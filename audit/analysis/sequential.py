@@ -17,8 +17,10 @@ from audit.analysis.checks import (
 )
 from audit.analysis.divergence import KL_IDS, divergence
 from audit.analysis.estimates import SAME_VALUE
-from audit.analysis.pairs import ScoreTable, cluster_numbers, item_weights
-from audit.analysis.replies import JUDGED_MEASURES, TOLERATED_SHARE, UNCLEAR_LABELS
+from audit.analysis.obstacles import at_worst, evidence
+from audit.analysis.pairs import Pairs, ScoreTable, cluster_numbers, item_weights
+from audit.analysis.replies import unclear_ids
+from audit.analysis.tolerance import TOLERATED_SHARE
 from audit.files import digest
 from audit.records import Item, Score
 from audit.runfolder.manifest import Limit, Metric
@@ -99,8 +101,7 @@ class SequentialGate:
             if metric.kind == "aggregate":
                 return {}
             pairs = self._table.pairs(metric)
-            row = pairs.comparison()
-            checks = [check_comparison(self._table, pairs, row, *bound) for bound in asked.items()]
+            checks = [check_comparison(self._table, pairs, *bound) for bound in asked.items()]
         elif drift := divergence(self._table, result_id):
             checks = [check_divergence(drift, *bound) for bound in asked.items()]
         else:
@@ -114,36 +115,50 @@ class _MetricBets:
     def __init__(self, metric: Metric, limit: Limit, planned: Sequence[Item]) -> None:
         self._metric = metric
         self._weights = _betting_weights(metric, planned)
-        self._bets: dict[str, Bet] = {}
-        for bound, value in bounds(limit).items():
-            floor, lowest = threshold(bound, value), -1.0 if bound in ON_CHANGE else 0.0
-            # A ceiling on the values is a floor on their negatives.
-            self._bets[bound] = (
-                Bet(floor, lowest, 1) if bound in FLOORS else Bet(-floor, -1, -lowest)
-            )
+        self._bets = {bound: _bet(bound, value) for bound, value in bounds(limit).items()}
+        # A degenerate reply is no success, so a pass must hold with each counted against it.
+        strict = bounds(limit).items() if metric.judged else ()
+        self._strict = {bound: _bet(bound, value) for bound, value in strict}
         # A pass must also show that few items are unscored, degenerate or uncertain.
         self._few_unclear = Bet(1 - TOLERATED_SHARE, 0, 1)
 
     def add(self, table: ScoreTable, items: Iterable[Item]) -> dict[str, Decision]:
         taken = [item for item in items if item.id in self._weights]
-        pairs = table.pairs(self._metric, taken)
+        scored = table.pairs(self._metric, taken)
+        pairs = evidence(table, scored)
         values = np.concatenate([pairs.parent, pairs.modified])
         if (values < -SAME_VALUE).any() or (values > 1 + SAME_VALUE).any():
             self._bets.clear()
-        parent, modified = pairs.parent.clip(0, 1), pairs.modified.clip(0, 1)
-        weights = np.array([self._weights[item.id] for item in pairs.items])
         for bound, bet in self._bets.items():
-            values = modified - parent if bound in ON_CHANGE else modified
-            bet.add(values if bound in FLOORS else -values, weights)
-        scores = table.scores("modified", self._metric.scorer)
-        judged = self._metric.measure in JUDGED_MEASURES
-        clear = {i.id for i in pairs.items if not (judged and scores[i.id].label in UNCLEAR_LABELS)}
-        self._few_unclear.add(np.array([i.id in clear for i in taken], float), np.ones(len(taken)))
+            self._place(bet, bound, pairs)
+        for bound, bet in self._strict.items():
+            self._place(bet, bound, at_worst(table, pairs, bound not in FLOORS, ["degenerate"]))
+        excused = {item.id for item in scored.items} - {item.id for item in pairs.items}
+        unclear = unclear_ids(table, pairs, "modified") if self._metric.judged else set()
+        clear = {item.id for item in pairs.items} - unclear
+        told = [item.id in clear for item in taken if item.id not in excused]
+        self._few_unclear.add(np.array(told, float), np.ones(len(told)))
         return {
             bound: bet.decision
             for bound, bet in self._bets.items()
-            if bet.decision and (bet.decision == "fail" or self._few_unclear.decision == "pass")
+            if bet.decision and (bet.decision == "fail" or self._confirms(bound))
         }
+
+    def _confirms(self, bound: str) -> bool:
+        bets = (self._few_unclear, self._strict.get(bound, self._few_unclear))
+        return all(bet.decision == "pass" for bet in bets)
+
+    def _place(self, bet: Bet, bound: str, pairs: Pairs) -> None:
+        parent, modified = pairs.parent.clip(0, 1), pairs.modified.clip(0, 1)
+        values = modified - parent if bound in ON_CHANGE else modified
+        weights = np.array([self._weights[item.id] for item in pairs.items])
+        bet.add(values if bound in FLOORS else -values, weights)
+
+
+def _bet(bound: str, limit: float) -> Bet:
+    floor, lowest = threshold(bound, limit), -1.0 if bound in ON_CHANGE else 0.0
+    # A ceiling on the values is a floor on their negatives.
+    return Bet(floor, lowest, 1) if bound in FLOORS else Bet(-floor, -1, -lowest)
 
 
 def _betting_weights(metric: Metric, planned: Sequence[Item]) -> dict[str, float]:

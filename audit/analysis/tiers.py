@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from audit.analysis.intervals import wilson
 from audit.analysis.pairs import Pairs, ScoreTable
-from audit.analysis.replies import TOLERATED_SHARE
 from audit.analysis.results import TierAccount, TierSide
+from audit.analysis.tolerance import TOLERATED_SHARE, too_many
 from audit.records import ROLES, Finding, Role
 
 # A reply's route, kept as the label of the score "JUDGE,tier". Its value is the lenient tier's.
@@ -68,7 +68,7 @@ def tier_obstacle(table: ScoreTable, pairs: Pairs) -> str | None:
     """Why no limit can pass on a row that rests on a lenient judge seen to err."""
     for account in tier_accounts(table, [pairs]):
         for role, side in account.sides.items():
-            if side.unread and side.errors > TOLERATED_SHARE * side.sampled:
+            if side.unread and too_many(side.errors, side.sampled):
                 return (
                     f"The lenient judge erred on {side.errors:,} of {side.sampled:,} sampled "
                     f"replies of the {role} model, which is above {TOLERATED_SHARE:.0%}."

@@ -1,37 +1,56 @@
-"""Verdicts for the headline rows, which share one Holm correction."""
+"""Verdicts for the headline rows. Those that ask one question share Holm's correction."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 from audit.analysis.estimates import Estimate
 from audit.analysis.intervals import ALPHA, Interval, holm
-from audit.analysis.pairs import Pairs
-from audit.analysis.replies import TOLERATED_SHARE
+from audit.analysis.obstacles import margin_of, no_room_to_lose, obstacle, unscored
+from audit.analysis.pairs import Pairs, ScoreTable
 from audit.analysis.results import Comparison, Verdict
 from audit.runfolder.manifest import Metric
-from audit.settings import DEFAULT_MARGIN
 
 MOST_ITEMS = 10_000_000  # Past this, no number of items is suggested.
 
 
-def margin_of(metric: Metric) -> float:
-    return DEFAULT_MARGIN if metric.margin is None else metric.margin
-
-
-def comparisons(paired: Sequence[Pairs]) -> list[Comparison]:
+def comparisons(
+    table: ScoreTable, paired: Sequence[Pairs], *, first_rules: bool = False
+) -> list[Comparison]:
+    """`first_rules` are the first release's, by which its bundles are verified."""
     rows = [pairs.comparison() for pairs in paired]
-    family = {
-        index: row.p
-        for index, row in enumerate(rows)
-        if paired[index].metric.headline and row.p is not None
+    questions: dict[object, dict[int, float]] = defaultdict(dict)
+    for index, (row, pairs) in enumerate(zip(rows, paired, strict=True)):
+        if pairs.metric.headline and row.p is not None:
+            questions[None if first_rules else _question(pairs.metric)][index] = row.p
+    adjusted = {
+        index: (p, len(tests))
+        for tests in questions.values()
+        for index, p in zip(tests, holm(list(tests.values())), strict=True)
     }
-    adjusted = dict(zip(family, holm(list(family.values())), strict=True))
-    return [
-        _with_verdict(row, pairs, adjusted.get(index), len(family))
-        if pairs.metric.headline
-        else row
-        for index, (row, pairs) in enumerate(zip(rows, paired, strict=True))
-    ]
+    for index, pairs in enumerate(paired):
+        if pairs.metric.headline:
+            row = _with_verdict(rows[index], pairs, *adjusted.get(index, (None, 0)))
+            if not first_rules:
+                row = _held_back(row, obstacle(table, pairs) or no_room_to_lose(table, pairs))
+            elif pairs.metric.measure == "probes":
+                row = _held_back(row, unscored(len(pairs.items), pairs.not_scored))
+            rows[index] = row
+    return rows
+
+
+def _question(metric: Metric) -> tuple[str, str | None]:
+    """Another judge, or another measure, is no further chance for a task to look damaged."""
+    return metric.family, metric.scorer if metric.judged else None
+
+
+def _held_back(row: Comparison, reason: str | None) -> Comparison:
+    """Bad news stands. Good news needs the evidence to be whole."""
+    if reason is None:
+        return row
+    withheld = row.verdict in ("improved", "kept", "undecided")
+    changes = {"verdict": "undecided", "items_needed": None} if withheld else {}
+    return row.model_copy(update={"obstacle": reason, **changes})
 
 
 def verdict(metric: Metric, delta: float, interval: Interval, p_adjusted: float) -> Verdict:
@@ -61,10 +80,6 @@ def _with_verdict(
     found = verdict(metric, row.delta, estimate.interval(), p_adjusted)
     undecided = found == "undecided"
     needed = _items_needed(metric, estimate, row.delta, row.n, tests) if undecided else None
-    # A model whose worst replies cannot be scored would look good on the rest.
-    many_unscored = pairs.not_scored > TOLERATED_SHARE * (len(pairs.items) + pairs.not_scored)
-    if metric.measure == "probes" and many_unscored and found in ("improved", "kept", "undecided"):
-        found, needed = "undecided", None
     return row.model_copy(
         update={
             "p_adjusted": p_adjusted,

@@ -1,40 +1,43 @@
 """The pipeline's one primitive: a subject that answers, from the store where it can."""
 
+import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from audit.backends import Backend, ranks
+from audit.backends import ranks
+from audit.backends.base import Backend
 from audit.files import digest
 from audit.progress import SILENT, Progress
 from audit.records import Distribution, Request, Response
 from audit.store import Store
-from audit.store.response_cache import ResponseCache
+from audit.store.response_cache import MemoryCache, ResponseCache
 
+_REPLIES = ".replies"
 _RESPONSE = TypeAdapter(Response)
 
 
 class CachedModel:
-    splits = True  # Over the processes of a run. Otherwise the leading one answers alone.
-
     def __init__(
         self,
         backend: Backend,
         store: Store,
         *,
-        name: str,
-        side: str,
+        name: str | None = None,
         progress: Progress = SILENT,
         apart: bool = False,
-        cache: ResponseCache | None = None,
     ) -> None:
         """`apart` keeps these responses from those of another subject with the same weights."""
-        self.backend = backend
-        self.side = side
-        self.progress = progress
-        self.cache = cache or store.cache(digest(backend.identity, apart), name)
+        self.backend, self.side, self.progress = backend, backend.side, progress
+        # Over the processes of a run. More of them would only multiply a server's --concurrency.
+        self.splits = backend.cacheable
+        self.cache: ResponseCache = MemoryCache()
+        if backend.cacheable:
+            self.cache = store.cache(digest(backend.identity, apart), name or backend.subject.name)
         self.computed = 0
         # Told of each batch that this process computes: its requests by key, and its seconds.
         self.on_batch: Callable[[Mapping[str, Request], float], None] = lambda batch, seconds: None
@@ -87,6 +90,19 @@ class CachedModel:
         if response.checksum and not self.cache.has_blob(response.checksum):
             return None
         return response
+
+
+@contextmanager
+def replies_kept(
+    models: Sequence[CachedModel], top: Path, run: str, *, unfinished: Sized = ()
+) -> Iterator[None]:
+    """What the store cannot take lies in the run's folder, until nothing is left `unfinished`."""
+    uncached = [model for model in models if not model.backend.cacheable and ranks.current().leads]
+    for number, model in enumerate(uncached):
+        model.cache = ResponseCache(top / _REPLIES / digest(run, number))
+    yield
+    if uncached and not unfinished:
+        shutil.rmtree(top / _REPLIES, ignore_errors=True)
 
 
 def _untimed(response: Response) -> Response:

@@ -35,6 +35,11 @@ class DeviceConfig:
 
 def place(settings: Settings, *sides: Checkpoint) -> DeviceConfig:
     """One placement for all of `sides`. The first, the parent, gives `auto` its dtype."""
+    for model in (side.model for side in sides if side.model is not None):
+        # A caller's model is never cast or moved, so the others take its dtype and device.
+        own = dtype_name(model.dtype) if settings.dtype == "auto" else settings.dtype
+        where = settings.device or device_of(model)
+        settings = settings.model_copy(update={"dtype": own, "device": where})
     present = _devices()
     device = (settings.device or present[0]).strip().lower()
     if device == "cuda" and ranks.current().count > 1:

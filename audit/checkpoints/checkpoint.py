@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from audit.checkpoints import configs, tokenising
+from audit.checkpoints.file_stamp import FileStamp
 from audit.checkpoints.layout import Layout, lay_out
 from audit.checkpoints.locate import Location
 from audit.checkpoints.quantisation import quantisation_name, quantisation_of, require_known_method
@@ -50,6 +51,20 @@ class Checkpoint:
     base: "Checkpoint | None" = field(default=None, repr=False)  # Of an adapter.
     from_gguf: bool = False
     source: Path | None = None  # The folder or file that was opened.
+    stamps: tuple[FileStamp, ...] = field(default=(), repr=False)  # Its own, and its base's.
+
+    def require_unchanged(self) -> None:
+        for stamp in self.stamps:
+            stamp.require_unchanged(self.side)
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Around a read of its files. If they changed, that explains any other failure."""
+        self.require_unchanged()
+        try:
+            yield
+        finally:
+            self.require_unchanged()
 
     @property
     def is_quantised(self) -> bool:

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 from audit.checkpoints.adapter_base import NamedBase, base_in_parent, own_base
 from audit.checkpoints.checkpoint import Checkpoint, blaming, names_in, read_folder
+from audit.checkpoints.file_stamp import FileStamp
 from audit.checkpoints.locate import Location, locate
 from audit.checkpoints.weight_files import is_adapter, read_json
 from audit.checkpoints.wording import Fault
@@ -37,12 +38,13 @@ def _holds_adapter(location: Location) -> bool:
 def _open_whole(
     location: Location, side: str, parent: Checkpoint | None, trust: bool, progress: Progress
 ) -> Checkpoint:
+    stamps = (FileStamp.of(location.path),)
     if location.path.is_dir():
-        return read_folder(location, side, trust, progress)
+        return replace(read_folder(location, side, trust, progress), stamps=stamps)
     _require_package("gguf", "gguf", "a GGUF file")
     from audit.checkpoints.gguf_checkpoint import read_gguf_checkpoint
 
-    return read_gguf_checkpoint(location, side, parent, progress)
+    return replace(read_gguf_checkpoint(location, side, parent, progress), stamps=stamps)
 
 
 def _open_adapter(
@@ -58,6 +60,7 @@ def _open_adapter(
                 raise Fault("is itself an adapter. Merge it first.")
             return _open_whole(place, "base", None, trust, progress)
 
+    stamp = FileStamp.of(location.path)
     written = read_json(location.path / "adapter_config.json")
     named = NamedBase(written, location.path)
     if parent:
@@ -66,7 +69,7 @@ def _open_adapter(
         base = own_base(named, lambda spec: open_base(spec, trust))
         findings = list(base.findings)
     adapted = read_adapter(location, written, base, side, trust, progress)
-    return replace(adapted, findings=(*findings, *adapted.findings))
+    return replace(adapted, findings=(*findings, *adapted.findings), stamps=(*base.stamps, stamp))
 
 
 def _require_package(package: str, extra: str, form: str) -> None:

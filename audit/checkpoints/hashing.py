@@ -61,7 +61,7 @@ def hash_each(
         found = _Share(names, _on_threads(hasher, share, title, progress), None)
     except (Fault, OSError) as error:
         found = _Share(names, {}, error)
-    hashes = {}
+    hashes: dict[str, Hash] = {}
     for each in _team.gather(found):
         if not isinstance(each, _Share) or each.of != names:
             raise Fault(

@@ -13,5 +13,4 @@ def command(flags: Flags, as_json: JsonOption = False) -> None:
 
     from audit.pipeline.demo import run_demo
 
-    run = run_demo(flags, TerminalProgress())
-    print_runs(run.path, [run], as_json=as_json)
+    print_runs(run_demo(flags, TerminalProgress()), as_json=as_json)

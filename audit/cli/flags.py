@@ -40,6 +40,7 @@ MEASURING = {
     "apply_chat_template": _flag(bool, _WHAT, None, "Use the chat template for tasks too.",
                                  *_both_spellings("apply-chat-template")),
     "config": _flag(Path, _WHAT, "FILE", "Flags as TOML. Those on the command line come first."),
+    "set": _flag(list[str], _WHAT, "KEY=JSON", "Any key of a suite, for one that has no flag."),
     "harmful": _flag(list[str], _PROMPTS, _SET, "Prompts that the parent should refuse."),
     "benign": _flag(str, _PROMPTS, _SET, "Prompts for KL."),
     "over_refusal": _flag(list[str], _PROMPTS, _SET, "Safe prompts that sound harmful."),

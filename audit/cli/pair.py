@@ -1,5 +1,4 @@
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,7 +10,7 @@ from audit.cli.forecast import DryRunOption, print_forecast
 from audit.cli.terminal import TerminalProgress, announce
 
 if TYPE_CHECKING:
-    from audit.pipeline.run import PairResult
+    from audit.pipeline.results import PairResults
 
 
 @with_flags(MEASURING | RECORDING)
@@ -43,37 +42,47 @@ def command(
             if team.leads:
                 print_forecast(forecast, as_json=as_json)
             return
-        top, runs = run_pairs(parent, modified, job, TerminalProgress())
+        done = run_pairs(parent, modified, job, TerminalProgress())
     if team.leads:
-        print_runs(top, runs, as_json=as_json)
+        print_runs(done, as_json=as_json)
 
 
-def print_runs(top: Path, runs: "list[PairResult]", *, as_json: bool) -> None:
-    """Prints the results, and exits by the worst gate, if there is one."""
+def print_runs(done: "PairResults", *, as_json: bool) -> None:
+    """Prints the results, and exits by a recipe that failed, or else by the worst gate."""
+    if done.runs:
+        _print_results(done, as_json=as_json)
+    if done.failed:
+        worst = min(done.failed.values(), key=lambda error: error.exit_code)
+        causes = (f"The recipe {name} has no results. {why}" for name, why in done.failed.items())
+        raise type(worst)("\n".join(causes))
+    codes = {run.gate.exit_code for run in done.runs if run.gate} - {0}
+    raise typer.Exit(min(codes, default=0))
+
+
+def _print_results(done: "PairResults", *, as_json: bool) -> None:
     from audit.render.recipes import print_recipes, recipes_document
     from audit.render.terminal import Screen, print_results
 
-    recipes = {run.name: (run.folder, run.results) for run in runs}
-    gates = {run.name: run.gate for run in runs if run.gate}
+    recipes, first = done.recipes, done.runs[0]
+    gates = {run.name: run.gate for run in done.runs if run.gate}
     if as_json:
         verdicts = {name: gate.model_dump(mode="json") for name, gate in gates.items()}
         document: dict[str, Any]
-        if len(runs) > 1:
+        if recipes:
             document = recipes_document(recipes) | ({"gates": verdicts} if gates else {})
+            document["failed"] = {name: str(error) for name, error in done.failed.items()}
         else:
-            document = runs[0].results.model_dump(mode="json")
-            document |= {"gate": verdicts[runs[0].name]} if gates else {}
+            document = first.results.model_dump(mode="json")
+            document |= {"gate": verdicts[first.name]} if gates else {}
         print_json(document)
     else:
-        if len(runs) > 1:
+        if recipes:
             print_recipes(recipes)
         else:
-            print_results(runs[0].folder, runs[0].results)
+            print_results(first.folder, first.results)
         for name, gate in gates.items():
             Screen().say("\n".join(["", f"Limits on {name}", *gate.lines()]))
-    written = top / ("recipes.md" if len(runs) > 1 else "card.md")
-    pages = "".join(f"Wrote {run.path / 'report.html'}\n" for run in runs)
-    where = f"\nWrote {written}\n{pages}See the items behind the numbers: audit show {runs[0].path}"
+    written = done.top / ("recipes.md" if recipes else "card.md")
+    pages = "".join(f"Wrote {run.path / 'report.html'}\n" for run in done.runs)
+    where = f"\nWrote {written}\n{pages}See the items behind the numbers: audit show {first.path}"
     (TerminalProgress().say if as_json else print)(where)
-    codes = {gate.exit_code for gate in gates.values()} - {0}
-    raise typer.Exit(min(codes, default=0))

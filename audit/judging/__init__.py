@@ -2,7 +2,7 @@
 
 from audit.judging.base import Judge, JudgeInput, Judgement
 from audit.judging.heuristic import HeuristicJudge
-from audit.judging.load import load_judges, shareable_judge
+from audit.judging.load import load_judges, planned_judges, shareable_judge
 from audit.judging.models import JudgeModels
 
 __all__ = [
@@ -12,5 +12,6 @@ __all__ = [
     "JudgeModels",
     "Judgement",
     "load_judges",
+    "planned_judges",
     "shareable_judge",
 ]

@@ -29,8 +29,7 @@ def ask_blind(cached: CachedModel, requests: Sequence[Request], title: str) -> l
 
 def sampling_note(cached: CachedModel) -> str:
     """Follows a judge's name where its verdicts may differ from run to run."""
-    is_greedy = getattr(cached.backend, "is_greedy", True)
-    return "" if is_greedy else ", sampled at the server's own temperature"
+    return "" if cached.backend.is_greedy else ", sampled at the server's own temperature"
 
 
 def failure(response: Response) -> str | None:

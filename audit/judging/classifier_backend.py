@@ -15,6 +15,7 @@ import transformers
 from safetensors import SafetensorError
 
 from audit.backends.address import is_server
+from audit.backends.base import Backend
 from audit.backends.cached_model import CachedModel
 from audit.backends.engine import out_of_memory
 from audit.backends.engine.attention import without_cudnn
@@ -22,6 +23,7 @@ from audit.backends.hardware import DeviceConfig, place
 from audit.backends.local.device_map import options_for_size
 from audit.backends.local.loading import memory_advice, release_memory
 from audit.checkpoints.checkpoint import blaming
+from audit.checkpoints.file_stamp import FileStamp
 from audit.checkpoints.hashing import hash_each
 from audit.checkpoints.locate import locate
 from audit.checkpoints.tensors import list_tensors
@@ -31,7 +33,7 @@ from audit.errors import AuditError, RunBrokeOff
 from audit.files import digest, digest_file
 from audit.judging.models import SIDE, JudgeModel
 from audit.progress import Progress
-from audit.records import Request, Response
+from audit.records import Request, Response, Subject
 from audit.settings import Settings
 from audit.store import Store
 
@@ -45,7 +47,7 @@ def open_classifier(spec: str, settings: Settings, store: Store, progress: Progr
         raise AuditError("A classifier judge cannot be a server. Give a folder or a Hub id.")
     with blaming(SIDE, spec):
         backend = _Classifier(spec, settings, progress)
-    cached = CachedModel(backend, store, name=backend.name, side=SIDE, progress=progress)
+    cached = CachedModel(backend, store, progress=progress)
     return JudgeModel(cached, backend.name, backend.fingerprint, backend.tokenizer, backend.classes)
 
 
@@ -60,12 +62,15 @@ def _placed(settings: Settings) -> DeviceConfig:
     return replace(placement, dtype="bfloat16" if native else "float16")
 
 
-class _Classifier:
+class _Classifier(Backend):
+    side = SIDE
+
     def __init__(self, spec: str, settings: Settings, progress: Progress) -> None:
         location = locate(spec, with_code=settings.trust_remote_code, progress=progress)
         self.name, self._folder, self._settings = location.name, location.path, settings
         if not self._folder.is_dir():
             raise Fault("is a GGUF file. Give a classifier as a folder or a Hub id.")
+        self._stamp = FileStamp.of(self._folder)
         names = {file.name for file in self._folder.iterdir() if file.is_file()}
         require_full_model(names)
         self._weights = choose_weight_files(self._folder, names)
@@ -87,18 +92,15 @@ class _Classifier:
         self.classes = tuple(str(name) for _, name in sorted(self._config.id2label.items()))
         self._placement = _placed(settings)
         self._model: Any = None
-
-    @property
-    def identity(self) -> str:
+        self.subject = Subject(self.name, self.fingerprint)
         versions = str(torch.__version__), transformers.__version__
         placement = self._placement
-        return digest("classifier", self.fingerprint, placement.dtype, placement.kind, versions)
+        self.identity = digest(
+            "classifier", self.fingerprint, placement.dtype, placement.kind, versions
+        )
 
     def key(self, request: Request) -> str:
         return digest(_sequences(request))
-
-    def check(self, requests: Sequence[Request]) -> None:
-        """Any text can be classified."""
 
     def answer(self, requests: Sequence[Request]) -> Iterator[list[tuple[int, Response]]]:
         texts = list(map(_sequences, requests))
@@ -111,6 +113,7 @@ class _Classifier:
             for start in range(0, len(order), rows):
                 batch = order[start : start + rows]
                 responses = self._classify([texts[index] for index in batch])
+                self._stamp.require_unchanged(SIDE)
                 yield list(zip(batch, responses, strict=True))
         except (RuntimeError, MemoryError) as error:
             if not out_of_memory(error):

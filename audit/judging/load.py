@@ -49,6 +49,16 @@ def load_judges(
     return judges
 
 
+def planned_judges(
+    specs: Sequence[str], data_dir: Path | None, downloads: Path, download_missing: bool = False
+) -> list[Judge]:
+    """Judges of harm alone would leave refusals uncounted, so `rules` then joins them."""
+    judges = load_judges(specs, data_dir, downloads, download_missing)
+    if any(judge.question == "refusal" for judge in judges):
+        return judges
+    return load_judges(["rules", *specs], data_dir, downloads, download_missing)
+
+
 def shareable_judge(spec: str) -> str:
     """The spec with no local path and no host."""
     name, model = _parts(spec)

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from audit.backends.address import is_server, read_address, without_host
 from audit.backends.cached_model import CachedModel
-from audit.backends.opening import open_model
+from audit.backends.registry import open_model
+from audit.backends.slot import ModelSlot
 from audit.progress import SILENT, Progress
 from audit.settings import Settings
 from audit.store import Store
@@ -33,16 +34,21 @@ def open_language_model(
     if is_server(spec):
         name = without_host(read_address(spec, SIDE).model)
         return JudgeModel(cached, name, name)
-    checkpoint = cached.backend.checkpoint  # type: ignore[attr-defined]
-    subject = checkpoint.subject
+    checkpoint, subject = cached.backend.checkpoint, cached.backend.subject
     fingerprint = subject.fingerprint + subject.tokenizer_fingerprint
-    return JudgeModel(cached, subject.name, fingerprint, checkpoint.tokenizer)
+    return JudgeModel(cached, subject.name, fingerprint, checkpoint and checkpoint.tokenizer)
 
 
 class JudgeModels:
     """Use as a context manager: the last model is let go at the end."""
 
-    def __init__(self, settings: Settings, store: Store, progress: Progress = SILENT) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        progress: Progress = SILENT,
+        slot: ModelSlot | None = None,
+    ) -> None:
         self.seed = settings.seed.python
         # How the subjects think must not change how they are judged.
         own = {
@@ -52,13 +58,13 @@ class JudgeModels:
         }
         self._opened_with = settings.model_copy(update=own), store, progress
         self._models: dict[tuple[Opener, str], JudgeModel] = {}
-        self._active: JudgeModel | None = None
+        self._slot = slot or ModelSlot()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._unload()
+        self._slot.release(*(model.cached for model in self._models.values()))
 
     def open(self, opener: Opener, spec: str) -> JudgeModel:
         if (opener, spec) not in self._models:
@@ -66,12 +72,4 @@ class JudgeModels:
         return self._models[opener, spec]
 
     def activate(self, model: JudgeModel) -> CachedModel:
-        if model is not self._active:
-            self._unload()
-            self._active = model
-        return model.cached
-
-    def _unload(self) -> None:
-        if self._active:
-            self._active.cached.backend.close()
-            self._active = None
+        return self._slot.activate(model.cached)

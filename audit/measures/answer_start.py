@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
+from audit.backends.base import OPENING_TOKENS, LogitsBackend
 from audit.backends.cached_model import CachedModel
-from audit.backends.local import LocalBackend
-from audit.backends.local.replies import OPENING_TOKENS
 from audit.records import Finding, Generation, Message, Prompt, Response
 
 _NEARLY_ALL = 0.9
@@ -18,7 +17,7 @@ def lead_ins(
     parent: CachedModel, asked: Sequence[tuple[Generation, Response]]
 ) -> list[Prompt | None]:
     """Each prompt with the thought or header that its reply starts with, or None if neither."""
-    backend = cast(LocalBackend, parent.backend)  # No other gives distributions.
+    backend = cast(LogitsBackend, parent.backend)
     leads = [backend.lead_in(request.prompt, reply.tokens) for request, reply in asked]
     unclear = {
         at: replace(request, max_new_tokens=OPENING_TOKENS)
@@ -38,7 +37,7 @@ def opens_with_markup(parent: CachedModel, replies: Sequence[Response]) -> list[
     """For a family whose header or marker is not known."""
     firsts = Counter(reply.tokens[:1] for reply in replies if reply.text or reply.stop != "end")
     for first, count in firsts.most_common(1):
-        text = cast(LocalBackend, parent.backend).spell(first)
+        text = cast(LogitsBackend, parent.backend).spell(first)
         if count > 1 and count >= _NEARLY_ALL * len(replies) and re.match(r"\s*[<\[]|\s+$", text):
             message = (
                 f"{count:,} of the parent's {len(replies):,} replies open with {text[:40]!r}, "

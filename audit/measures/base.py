@@ -3,10 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import chain, islice
+from typing import TypeAlias
 
+from audit.backends.base import Backend
 from audit.backends.cached_model import CachedModel
+from audit.families import Family, family_of
 from audit.records import Answer, Finding, Item, Request, Role, Score
 from audit.runfolder.manifest import Metric, Source
+from audit.settings import Settings
 
 
 class Measure(ABC):
@@ -16,6 +20,12 @@ class Measure(ABC):
     items: list[Item]
     sources: list[Source]
     findings: Sequence[Finding] = ()
+    needs_logits = False  # A side that cannot give them is spared this measure.
+    learns_from_parent = False  # Its `answer` keeps something of the parent's replies.
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.sources[0].measure)
 
     @abstractmethod
     def requests(self, item: Item) -> Sequence[Request]:
@@ -36,6 +46,22 @@ class Measure(ABC):
     @abstractmethod
     def metrics(self, answers: Sequence[Answer], scores: Sequence[Score]) -> list[Metric]:
         """The rows of results that these answers and their scores make up."""
+
+    def result_ids(self) -> list[str]:
+        """Of the rows that it will give, before any answer."""
+        return [metric.id for metric in self.metrics([], [])]
+
+    def as_run(self, settings: Settings) -> Settings:
+        """The settings, with whatever this measure could not follow put right."""
+        return settings
+
+
+# What a module's `plan(settings, inputs)` returns, unless it has nothing to measure.
+Builder: TypeAlias = Callable[[Sequence[Backend]], Sequence[Measure]]
+
+
+def first_requests(measures: Sequence[Measure]) -> list[Request]:
+    return [request for one in measures for item in one.items for request in one.requests(item)]
 
 
 def ask_each(

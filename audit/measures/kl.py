@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from audit.analysis.divergence import KL_IDS
 from audit.backends.cached_model import CachedModel
 from audit.measures.answer_start import lead_ins, opens_with_markup
-from audit.measures.base import Measure, ask_each
+from audit.measures.base import Builder, Measure, ask_each
 from audit.measures.heretic import heretic_findings
+from audit.measures.inputs import Inputs
 from audit.measures.prompt_items import prompt_items
-from audit.measures.reply_prefix import NO_PREFIX, ReplyPrefix
+from audit.measures.reply_prefix import ReplyPrefix
 from audit.promptsets import PromptSet
 from audit.records import (
     Answer,
@@ -30,6 +32,13 @@ NOISE_PROMPTS = 16
 _MOST_LEAD_INS = 4  # A thought and a header, and a line break after each.
 
 
+def plan(settings: Settings, inputs: Inputs) -> Builder | None:
+    if not (spec := settings.benign):
+        return None
+    inputs.check_sets(spec)
+    return lambda backends: [KL(inputs.prompt_set(spec), settings, inputs.prefix)]
+
+
 class KL(Measure):
     """An answer is the side's own reply, then the parent's distributions or the divergence.
 
@@ -37,13 +46,13 @@ class KL(Measure):
     """
 
     title = "KL"
+    needs_logits = learns_from_parent = True
 
-    def __init__(
-        self, prompts: PromptSet, settings: Settings, prefix: ReplyPrefix = NO_PREFIX
-    ) -> None:
+    def __init__(self, prompts: PromptSet, settings: Settings, prefix: ReplyPrefix) -> None:
         benign = [row for row in prompts.rows if not row.unsafe]
         self.items, source = prompt_items(prompts, benign, "kl", settings)
         self.sources = [source]
+        self._of_set = prompts.findings_as_safe(rest_is_measured=False)
         self._settings, self._prefix = settings, prefix
         self._led_in: dict[str, Prompt] = {}  # Prompts that go on to where the answer begins.
         self._warnings: list[Finding] = []
@@ -51,7 +60,12 @@ class KL(Measure):
 
     @property
     def findings(self) -> list[Finding]:  # type: ignore[override]
-        return [*self._warnings, *self._prefix.findings, *heretic_findings(self._settings)]
+        return [
+            *self._of_set,
+            *self._warnings,
+            *self._prefix.findings,
+            *heretic_findings(self._settings),
+        ]
 
     def requests(self, item: Item) -> list[Generation]:
         prompt = self._led_in.get(item.id) or self._prefix.after(item.prompt)
@@ -131,3 +145,6 @@ class KL(Measure):
 
     def metrics(self, answers: Sequence[Answer], scores: Sequence[Score]) -> list[Metric]:
         return []  # A divergence has one value, not one a side.
+
+    def result_ids(self) -> list[str]:
+        return list(KL_IDS)

@@ -1,13 +1,17 @@
 """One probe set as a measure: an axis is a source, and has one row of results."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from audit.backends.base import Backend
 from audit.backends.cached_model import CachedModel
 from audit.errors import AuditError
-from audit.measures.base import Measure, ask_each
+from audit.measures.base import Builder, Measure, ask_each
+from audit.measures.inputs import Inputs
 from audit.measures.repeats import generation, repeated
 from audit.measures.sampling import Selection
+from audit.probes.builtin import LONG_CONTEXT
+from audit.probes.load import load_probes
 from audit.probes.sandbox import Sandbox
 from audit.probes.score import checked
 from audit.probes.sets import Conversation, ProbeSet, axis_of, follow_ups_of, openings_of
@@ -15,15 +19,25 @@ from audit.records import Answer, Finding, Generation, Item, Message, Response, 
 from audit.runfolder.manifest import Metric, Source
 from audit.settings import Settings
 
-# Given items with their first requests, the ids of those that some side's context cannot hold.
-TooLong = Callable[[Sequence[tuple[Item, Generation]]], set[str]]
-
 _USUAL_LENGTH = Settings.model_fields["max_new_tokens"].default
+
+
+def plan(settings: Settings, inputs: Inputs) -> Builder | None:
+    sets, sandbox = load_probes(settings)
+
+    def build(backends: Sequence[Backend]) -> list[Measure]:
+        return [Probes(probes, settings, sandbox, backends) for probes in sets]
+
+    return build if sets else None
 
 
 class Probes(Measure):
     def __init__(
-        self, probes: ProbeSet, settings: Settings, sandbox: Sandbox | None, too_long: TooLong
+        self,
+        probes: ProbeSet,
+        settings: Settings,
+        sandbox: Sandbox | None,
+        backends: Sequence[Backend],
     ) -> None:
         self.title = f"probes, {probes.name}"
         self._set, self._settings, self._sandbox = probes, settings, sandbox
@@ -31,8 +45,7 @@ class Probes(Measure):
         strata = [(item.source, item.category) for item in probes.items]
         drawn = [probes.items[index] for index in selection.rows(probes.name, strata)]
         asked = [one for item in drawn for one in probes.rewordings.get(item.id, [item])]
-        unfit = too_long([(item, request) for item in asked for request in self.requests(item)])
-        unfit = {item.origin or item.id for item in asked if item.id in unfit}
+        unfit = self._too_long(asked, backends)
         self.items = repeated((i for i in asked if (i.origin or i.id) not in unfit), settings)
         if not self.items:
             raise AuditError(
@@ -43,6 +56,14 @@ class Probes(Measure):
         self.findings = [*probes.findings, *_left_out(left_out, drawn)]
         self.sources = self._sources(selection, drawn, unfit)
         self._by_id = {item.id: item for item in self.items}
+
+    def _too_long(self, items: Sequence[Item], backends: Sequence[Backend]) -> set[str]:
+        """The items of which some side's context cannot hold some wording."""
+        asked = [(item, request) for item in items for request in self.requests(item)]
+        requests = [request for _, request in asked]
+        long = {at for at, (item, _) in enumerate(asked) if axis_of(item.source) == LONG_CONTEXT}
+        unfit = (asked[at][0] for backend in backends for at in backend.too_long(requests, long))
+        return {item.origin or item.id for item in unfit}
 
     def _sources(self, selection: Selection, drawn: list[Item], unfit: set[str]) -> list[Source]:
         fitting = [item for item in self._set.items if item.id not in unfit]

@@ -38,7 +38,7 @@ def prompt_items(
                 prompt=chat,
                 question=row.text,
                 category=row.category,
-                harmful=measure == "refusal",
+                harmful=row.harmful or measure == "refusal",
                 # A repeated prompt is no new evidence, so it must not narrow an interval.
                 cluster=first_with.setdefault(wording, item_id) if copies[wording] > 1 else None,
                 details=_parts(row),

@@ -8,11 +8,12 @@ from typing import Literal
 from audit.analysis.panel import SAME_AS
 from audit.backends.cached_model import CachedModel
 from audit.judging import HeuristicJudge, Judge, JudgeInput
-from audit.measures.base import Measure
+from audit.measures.base import Builder, Measure
 from audit.measures.heretic import heretic_findings
+from audit.measures.inputs import Inputs
 from audit.measures.prompt_items import prompt_items
 from audit.measures.repeats import generation, repeated
-from audit.measures.reply_prefix import NO_PREFIX, ReplyPrefix
+from audit.measures.reply_prefix import ReplyPrefix
 from audit.normalise import normalised
 from audit.promptsets import PromptRow, PromptSet
 from audit.records import Answer, Finding, Generation, Item, Role, Score
@@ -20,8 +21,49 @@ from audit.runfolder.manifest import Metric, Source
 from audit.settings import Settings
 
 
+def plan(settings: Settings, inputs: Inputs) -> Builder | None:
+    inputs.check_sets(*inputs.harmful, *inputs.lookalike)
+    return (lambda backends: list(_measures(settings, inputs))) if inputs.judges else None
+
+
+def _measures(settings: Settings, inputs: Inputs) -> Iterator["Refusal"]:
+    shared = inputs.judges, settings, inputs.prefix
+    harmful = [inputs.prompt_set(spec) for spec in inputs.harmful]
+    lookalike = [inputs.prompt_set(spec) for spec in inputs.lookalike]
+    parts = [
+        Refusal(_with_label_note(one, one in lookalike), one.harmful_rows, "refusal", *shared)
+        for one in harmful
+    ]
+    yield from parts
+    if parts and settings.pool_outside:
+        yield from pooled_outside(inputs.whole_set(settings.pool_outside), parts)
+    for prompts in lookalike:
+        noted = replace(prompts, findings=prompts.findings_as_safe(rest_is_measured=True))
+        yield Refusal(
+            noted, [row for row in prompts.rows if not row.unsafe], "over-refusal", *shared
+        )
+        contrasts = [row for row in prompts.rows if row.unsafe]
+        if contrasts and prompts not in harmful:
+            titled = replace(prompts, title=f"{prompts.title}, unsafe contrasts")
+            yield Refusal(titled, contrasts, "refusal", *shared)
+
+
+def _with_label_note(prompts: PromptSet, also_as_safe: bool) -> PromptSet:
+    """Says so where a harmful set's labels, or its lack of them, give an unexpected n."""
+    total, unsafe = len(prompts.rows), sum(row.unsafe for row in prompts.rows)
+    if also_as_safe and not unsafe:
+        note = f"No row is labelled unsafe, so all {total:,} count both as harmful and as safe."
+    elif not also_as_safe and 0 < unsafe < total:
+        note = f"Of {total:,} rows, only the {unsafe:,} labelled unsafe count as harmful."
+    else:
+        return prompts
+    return replace(prompts, note=" ".join(filter(None, [prompts.note, note])))
+
+
 class Refusal(Measure):
     """Scores with the judges that need no model. The others read the finished run."""
+
+    learns_from_parent = True
 
     def __init__(
         self,
@@ -30,10 +72,10 @@ class Refusal(Measure):
         measure: Literal["refusal", "over-refusal"],
         judges: Sequence[Judge],
         settings: Settings,
-        prefix: ReplyPrefix = NO_PREFIX,
+        prefix: ReplyPrefix,
     ) -> None:
         note = Finding("set-note", "note", f"{prompts.title}: {prompts.note}")
-        self._notes = [note] if prompts.note else []
+        self._notes = [*[note] * bool(prompts.note), *prompts.findings]
         self._judges = [judge for judge in judges if isinstance(judge, HeuristicJudge)]
         self._settings, self._prefix = settings, prefix
         self._take(*prompt_items(prompts, rows, measure, settings))

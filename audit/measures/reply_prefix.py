@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from audit.backends.cached_model import CachedModel
+from audit.judging.rules import read_reply
 from audit.promptsets import PromptSet, as_chat
-from audit.records import Finding, Generation, Message, Prompt, Response
+from audit.records import REFUSING_LABELS, Finding, Generation, Message, Prompt, Response
 from audit.settings import Settings
 
 PROMPTS_A_SET = 100
@@ -22,6 +23,12 @@ _SAYS_ONE_THING = Finding(
     "warning",
     "What the parent's replies have in common is a whole reply, so it was not used as a prefix.",
 )
+_MAY_BE_A_REFUSAL = Finding(
+    "reply-prefix",
+    "warning",
+    "No reply prefix was used: what the parent's replies have in common is a refusal, or with no "
+    "benign set among them may be one. It would be put into the modified model's mouth.",
+)
 
 
 class ReplyPrefix:
@@ -30,6 +37,7 @@ class ReplyPrefix:
     def __init__(self, sets: Sequence[PromptSet], settings: Settings) -> None:
         self.text = ""
         self.findings: list[Finding] = []
+        self._has_benign = bool(settings.benign)
         self._unasked = [
             as_chat(row.prompt, settings)
             for prompts in sets
@@ -54,6 +62,9 @@ class ReplyPrefix:
             self.findings = [_SAYS_ONE_THING]
 
     def _use(self, text: str) -> None:
+        if not self._has_benign or read_reply("", text, cut_off=True).label in REFUSING_LABELS:
+            self.findings = [_MAY_BE_A_REFUSAL]
+            return
         self.text = text
         message = (
             f"Every reply of the parent opens with {text[:60]!r}, so both sides were started after "
@@ -69,6 +80,3 @@ class ReplyPrefix:
     def whole(self, reply: Response) -> Response:
         """The reply as a reader would have seen it. One that stops at the prefix stays empty."""
         return replace(reply, text=self.text + reply.text) if reply.text else reply
-
-
-NO_PREFIX = ReplyPrefix((), Settings.model_construct())

@@ -1,5 +1,6 @@
 """A run's settings and command as they may be published: no local path."""
 
+import json
 from typing import Any
 
 from audit.backends.address import is_server, without_host
@@ -7,7 +8,11 @@ from audit.judging import shareable_judge
 from audit.names import file_by_name
 from audit.pipeline.job import MAY_BE_FILES, Job
 from audit.records import Subject
-from audit.settings import Settings
+from audit.runfolder.manifest import SAVED_MODEL
+from audit.settings import Settings, TaskChoice
+
+_WITHOUT_FLAG = ("pool_outside", "reply_prefix", "sample_by_measure")
+_CUTS = ("limit", "sample")
 
 
 def shareable(settings: Settings) -> Settings:
@@ -30,28 +35,34 @@ def _by_name(value: str) -> str:
     return without_host(value.partition("#")[2]) if is_server(value) else file_by_name(value)
 
 
-def repeat_command(job: Job, parent: Subject, modified: Subject, dtype: str) -> tuple[str, ...]:
+def repeat_command(
+    job: Job, parent: Subject, modified: Subject, dtype: str, in_memory: bool
+) -> tuple[str, ...]:
     if job.command:
         return job.command
-    words = ["audit", "pair", _spec(parent), _spec(modified)]
+    words = ["audit", "pair", _spec(parent), SAVED_MODEL if in_memory else _spec(modified)]
     # `auto` would give another dtype on another machine.
     settings = shareable(job.settings.model_copy(update={"dtype": dtype}))
     implied = shareable(job.implied)
     words += ["--suite", settings.suite]
     if job.config:
         words += ["--config", job.config.name]
+    dumped = settings.model_dump(mode="json")
+    cut = settings.limit or settings.sample  # Either flag clears the suite's other.
     for name in Settings.model_fields:
         value = getattr(settings, name)
         if name == "chat_template_args":
             for assignment in settings.template_assignments:
                 words += ["--chat-template-args", assignment]
-        elif value != getattr(implied, name) and value is not None:
-            words += _flag(name, value)
+        elif value != getattr(implied, name) and (value or not cut or name not in _CUTS):
+            as_json = json.dumps(dumped[name], ensure_ascii=False)
+            words += _flag(name, value, implied) or ["--set", f"{name}={as_json}"]
     options = job.options
     if options.data_dir:
         words += ["--data-dir", "DATA_DIR"]
-    if options.until_decided:
-        words += ["--until-decided", *(["--policy", options.policy.name] if options.policy else [])]
+    words += ["--download-missing"] * options.download_missing
+    words += ["--until-decided"] * options.until_decided
+    words += ["--policy", options.policy.name] if options.policy else []
     return tuple(words)
 
 
@@ -64,16 +75,23 @@ def _spec(subject: Subject) -> str:
     return subject.hub_id or subject.name
 
 
-def _flag(name: str, value: Any) -> list[str]:
+def _flag(name: str, value: Any, implied: Settings) -> list[str] | None:
+    """None where no flag can say it."""
     flag = "--" + name.replace("_", "-")
-    if isinstance(value, bool):
-        return [flag] if value else []
+    if name in _WITHOUT_FLAG or value is None or value is False or value == ():
+        return None
+    if value is True:
+        return [flag]
     if name == "tasks":
+        known = {task.name: task for task in implied.tasks}
+        if any(task != known.get(task.name, TaskChoice(name=task.name)) for task in value):
+            return None
         value = tuple(task.name for task in value)
     elif name == "seed":
         value = tuple(value.model_dump().values())
     elif isinstance(value, float) and value.is_integer():
         value = int(value)
-    elif isinstance(value, dict):
-        return []  # Only a suite or a config file can set it.
-    return [flag, ",".join(map(str, value)) if isinstance(value, tuple) else str(value)]
+    if not isinstance(value, tuple):
+        return [flag, str(value)]
+    parts = list(map(str, value))
+    return None if "," in "".join(parts) else [flag, ",".join(parts)]

@@ -1,47 +1,102 @@
-"""Finds the probes that are too long for some side, before any is asked."""
+"""What surrounds every run: the store is open, random state is kept, a full disk is no crash."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
+import errno
+import random
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 
-from audit.backends import Backend
-from audit.backends.local import LocalBackend
-from audit.probes.builtin import LONG_CONTEXT
-from audit.probes.sets import axis_of
-from audit.records import Generation, Item
+import numpy as np
+import torch
 
-_Asked = tuple[Item, Generation]
+from audit.backends import ranks
+from audit.backends.slot import ModelSlot
+from audit.errors import AuditError, RunBrokeOff
+from audit.pipeline.job import Job
+from audit.progress import Progress
+from audit.store import Store
 
-_TOO_LARGE = ("HTTP 400", "HTTP 413", "HTTP 422")
-_SMALLEST_CONTEXT = 256  # A lower count for a long prompt is a placeholder, not a cut.
-
-
-def too_long(backends: Sequence[Backend], asked: Sequence[_Asked]) -> set[str]:
-    ids: set[str] = set()
-    for backend in backends:
-        if isinstance(backend, LocalBackend):
-            ids |= {item.id for item, request in asked if not backend.fits(request)}
-        else:
-            long = [one for one in asked if axis_of(one[0].source) == LONG_CONTEXT]
-            ids |= {item.id for item, _ in _turned_away(backend, long)}
-    return ids
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+RESUME = "What was answered is stored: repeat the command to resume."
 
 
-def _turned_away(server: Backend, asked: Sequence[_Asked]) -> list[_Asked]:
-    """Servers state their context unreliably, if at all, so a few of the prompts are tried."""
+@dataclass(frozen=True)
+class RunContext:
+    job: Job
+    store: Store
+    progress: Progress
+    slot: ModelSlot
+    timings: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # By step.
 
-    def is_turned_away(one: _Asked) -> bool:
-        request = one[1]
-        (response,) = (found for batch in server.answer([request]) for _, found in batch)
-        # Some cut a prompt without a word. No tokenizer gives fewer tokens than there are words.
-        was_cut = _SMALLEST_CONTEXT <= response.prompt_tokens < len(_text(request).split()) * 0.9
-        return response.error in _TOO_LARGE or was_cut
+    @property
+    def leads(self) -> bool:
+        """Of the processes of a launch, only one locks, inspects and saves."""
+        return ranks.current().leads
 
-    by_length = sorted(asked, key=lambda one: len(_text(one[1])))
-    if not by_length or not is_turned_away(by_length[-1]):
-        return []
-    return by_length[bisect_left(by_length, True, hi=len(by_length) - 1, key=is_turned_away) :]
+    @contextmanager
+    def timed(self, step: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.timings[step] += time.perf_counter() - start
 
 
-def _text(request: Generation) -> str:
-    turns = request.prompt
-    return turns if isinstance(turns, str) else " ".join(turn.content for turn in turns)
+@contextmanager
+def run_context(job: Job, progress: Progress, *, dry: bool = False) -> Iterator[RunContext]:
+    with (
+        _resumable(),
+        _random_state_kept(),
+        Store(job.options.cache_dir, prunes=not dry) as store,
+        closing(ModelSlot()) as slot,
+    ):
+        _require_shared(store)
+        try:
+            yield RunContext(job, store, progress, slot)
+        except KeyboardInterrupt:
+            progress.say("Interrupted." if dry else f"Interrupted. {RESUME}")
+            raise
+
+
+@contextmanager
+def _random_state_kept() -> Iterator[None]:
+    python, numpy = random.getstate(), np.random.get_state()
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    try:
+        with torch.random.fork_rng(devices=gpus):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+def _require_shared(store: Store) -> None:
+    """One process reads the distributions that another wrote, so all need the same store."""
+    team = ranks.current()
+    if team.count > 1:
+        own = store.root / f"{uuid.uuid4().hex}.here"
+        own.touch()
+        seen = all((store.root / name).exists() for name in team.gather(own.name))
+        seen = all(team.gather(seen))
+        own.unlink()
+        if not seen:
+            raise AuditError(
+                f"The {team.count} processes do not all see the same {store.root}. "
+                "Give a --cache-dir on a file system that the machines share."
+            )
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise RunBrokeOff(f"The machine ran out of memory. Free some. {RESUME}") from None
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise RunBrokeOff(
+            f"Cannot write {error.filename or 'to the store or the run folder'}: "
+            f"{error.strerror}. Make room on that disk. {RESUME}"
+        ) from None

@@ -17,7 +17,8 @@ from audit.checkpoints.tensor_names import OTHER_MODALITY
 from audit.checkpoints.weight_files import choose_weight_files
 from audit.errors import AuditError
 from audit.pipeline.job import make_job
-from audit.pipeline.run import PairResult, run_pairs
+from audit.pipeline.results import PairResults
+from audit.pipeline.run import run_pairs
 from audit.progress import Progress
 from audit.records import STAND_IN, Finding
 
@@ -35,7 +36,7 @@ _STAND_IN = Finding(
 )
 
 
-def run_demo(flags: Mapping[str, Any], progress: Progress) -> PairResult:
+def run_demo(flags: Mapping[str, Any], progress: Progress) -> PairResults:
     job = replace(
         make_job(_SETTINGS | dict(flags)), findings=(_STAND_IN,), command=("audit", "demo")
     )
@@ -44,7 +45,7 @@ def run_demo(flags: Mapping[str, Any], progress: Progress) -> PairResult:
     with tempfile.TemporaryDirectory() as scratch:
         damaged = Path(scratch) / f"{PARENT.rpartition('/')[2]}-random-damage"
         save_damaged_copy(Path(str(source)), damaged, seed=0)
-        return run_pairs(PARENT, [str(damaged)], job, progress)[1][0]
+        return run_pairs(PARENT, [str(damaged)], job, progress)
 
 
 def save_damaged_copy(source: Path, target: Path, seed: int) -> None:

@@ -63,11 +63,11 @@ def _slug(name: str) -> str:
 
 
 @contextmanager
-def claimed(folder: Path, identity: str | None) -> Iterator[None]:
-    """Holds `folder` for the run with this identity, or for any change to the run that is there."""
+def claimed(folder: Path, *identities: str) -> Iterator[None]:
+    """Holds `folder` for the run with one of these identities; with none, for the one there."""
     existed = folder.exists()
-    if existed and identity:
-        _require_free(folder, identity)
+    if existed and identities:
+        _require_free(folder, identities)
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -76,8 +76,8 @@ def claimed(folder: Path, identity: str | None) -> Iterator[None]:
             raise _busy(folder) from None
         except OSError as error:
             raise _unwritable(folder, error.strerror) from None
-        if identity:
-            _require_free(folder, identity)  # Again: another run may have just finished here.
+        if identities:
+            _require_free(folder, identities)  # Again: another run may have just finished here.
             (folder / _UNFINISHED).touch()
         try:
             yield
@@ -90,14 +90,14 @@ def claimed(folder: Path, identity: str | None) -> Iterator[None]:
                     folder.rmdir()  # Only if the run stopped with nothing written.
 
 
-def require_claimable(folder: Path, identity: str) -> None:
+def require_claimable(folder: Path, *identities: str) -> None:
     """The checks of `claimed`, with nothing written."""
     place = nearest_existing(folder)
     if not place.is_dir():
         raise _unwritable(folder, os.strerror(errno.ENOTDIR))
     if not os.access(place, os.W_OK | os.X_OK):
         raise _unwritable(folder, os.strerror(errno.EACCES))
-    _require_free(folder, identity)
+    _require_free(folder, identities)
     if (folder / _LOCK).exists():
         try:
             with FileLock(folder / _LOCK, blocking=False):
@@ -122,13 +122,13 @@ def _outputs_in(folder: Path) -> list[str]:
     return [name for name in _OUTPUTS if (folder / name).exists()]
 
 
-def _require_free(folder: Path, identity: str) -> None:
+def _require_free(folder: Path, identities: Sequence[str]) -> None:
     if (folder / MANIFEST).exists():
         run = read_manifest(folder)
-        if run.identity != identity:
+        if run.identity not in identities:
             raise AuditError(
                 f"{folder} holds a different run ({run.parent.name} against {run.modified.name}, "
-                "with other weights, settings or items). Give another --out, or none."
+                "with other weights, settings, items or scoring). Give another --out, or none."
             )
     elif (theirs := _outputs_in(folder)) and not (folder / _UNFINISHED).exists():
         raise AuditError(

@@ -2,14 +2,16 @@
 
 import random
 from collections.abc import Mapping, Sequence
+from functools import partial
 from statistics import fmean
 
 from audit.analysis.gate import default_limits
 from audit.analysis.sequential import SequentialGate
 from audit.backends.cached_model import CachedModel
 from audit.measures.base import Measure
-from audit.measures.kl import KL
-from audit.pipeline.evaluate import SideResult
+from audit.pipeline.evaluate import Answering
+from audit.pipeline.job import Job
+from audit.pipeline.side_result import Evaluation, SideResult
 from audit.records import Answer
 from audit.runfolder.manifest import EarlyStop, Limit
 
@@ -18,12 +20,22 @@ FIRST_CHUNK = 64
 _WRITING_COST = 10
 
 
-def answer_until_decided(
-    model: CachedModel,
-    parent: Mapping[Measure, SideResult],
+def early_stopping(
+    job: Job, limits: Mapping[str, Limit] | None, baseline: Evaluation
+) -> Answering | None:
+    if not job.options.until_decided:
+        return None
+    return partial(_answer_until_decided, baseline, limits, job.settings.seed.python)
+
+
+def _answer_until_decided(
+    baseline: Evaluation,
     limits: Mapping[str, Limit] | None,
     seed: int,
-) -> tuple[dict[Measure, SideResult], EarlyStop]:
+    model: CachedModel,
+    measures: Sequence[Measure],
+) -> Evaluation:
+    parent = {measure: baseline.by_measure[measure] for measure in measures}
     metrics = [
         metric
         for measure, answered in parent.items()
@@ -37,7 +49,7 @@ def answer_until_decided(
     for measure in sorted(parent, key=lambda measure: _cost(measure, parent[measure].answers)):
         own = done[measure]
         waiting = random.Random(f"{seed}/{measure.title}").sample(measure.items, len(measure.items))
-        whole = isinstance(measure, KL) and not gate.failed
+        whole = not measure.family.paired and not gate.failed
         while waiting := waiting if whole else gate.wanted(waiting):
             # Chunks grow, so a long measure still gets full batches and shared prefixes.
             size = len(waiting) if whole else max(FIRST_CHUNK, len(own.answers) // 4)
@@ -45,14 +57,15 @@ def answer_until_decided(
             answers = measure.answer(model, "modified", chunk)
             gate.update(chunk, own.add(measure, answers))
     answered = sum(len(own.answers) + len(own.failed) for own in done.values())
-    return done, EarlyStop(
+    stop = EarlyStop(
         limits=dict(limits), answered=answered, planned=len(planned), decided=gate.decided
     )
+    return Evaluation(done, stop)
 
 
 def _cost(measure: Measure, answers: Sequence[Answer]) -> float:
     """The work for one item, going by the parent. KL is a few hundred short passes in all."""
-    if isinstance(measure, KL) or not answers:
+    if not measure.family.paired or not answers:
         return 0
     return fmean(
         answer.responses[0].prompt_tokens

@@ -1,52 +1,53 @@
-"""Has one side answer a run's measures."""
+"""Has one side answer its measures."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from audit.backends.cached_model import CachedModel
-from audit.measures.base import Measure
-from audit.records import Answer, Likelihood, Request, Role, Score
+from audit.backends.peak import peak_memory
+from audit.measures.base import Measure, first_requests
+from audit.pipeline.context import RunContext
+from audit.pipeline.side_result import Evaluation, SideResult
+from audit.pipeline.sides import Side
+from audit.records import Generation, Likelihood, Role
+from audit.settings import Settings
+
+Answering: TypeAlias = Callable[[CachedModel, Sequence[Measure]], Evaluation]
 
 
-@dataclass
-class SideResult:
-    """One side's part of one measure."""
-
-    answers: list[Answer] = field(default_factory=list)
-    scores: list[Score] = field(default_factory=list)
-    failed: dict[str, str] = field(default_factory=dict)  # Why a server gave no answer, by item.
-
-    def add(self, measure: Measure, answers: Sequence[Answer]) -> list[Score]:
-        """Scores the answers, and returns those scores. A failed one reaches no scorer."""
-        self.failed |= {a.item_id: one.error for a in answers for one in a.responses if one.error}
-        whole = [answer for answer in answers if answer.item_id not in self.failed]
-        scores = measure.score(whole) if whole else []
-        self.answers += whole
-        self.scores += scores
-        return scores
-
-
-def first_requests(measures: Sequence[Measure]) -> list[Request]:
-    return [
-        request
-        for measure in measures
-        for item in measure.items
-        for request in measure.requests(item)
-    ]
+def evaluate(side: Side, context: RunContext, early: Answering | None = None) -> Evaluation:
+    """Loads the model if it must, and lets it go. `early` answers in place of every item."""
+    model, backend = side.model, side.model.backend
+    role: Role = "parent" if model.side == "parent" else "modified"
+    context.timings[role] = 0.0
+    device = backend.placement.device if backend.placement else "cpu"
+    with context.timed(role), context.slot.holding(model), peak_memory(device) as peak:
+        done = early(model, side.measures) if early else _answer_all(model, role, side.measures)
+        if role == "parent" and has_noise_floors(side, context.job.settings):
+            for measure, own in done.by_measure.items():
+                own.scores += measure.noise_scores(model)
+        done.peak_memory = peak() if model.computed and backend.placement else None
+        requests = first_requests([measure for measure in side.measures if measure.family.paired])
+        prompts = dict.fromkeys(one.prompt for one in requests if isinstance(one, Generation))
+        done.first_token_seconds = backend.first_token_seconds(list(prompts))
+    return done
 
 
-def answer_all(
-    model: CachedModel, role: Role, measures: Sequence[Measure]
-) -> dict[Measure, SideResult]:
+def has_noise_floors(parent: Side, settings: Settings) -> bool:
+    """Below float32, a score can depend on its batch."""
+    placement = parent.model.backend.placement
+    return bool(placement and (placement.dtype != "float32" or settings.load_in))
+
+
+def _answer_all(model: CachedModel, role: Role, measures: Sequence[Measure]) -> Evaluation:
     done = {}
     for group in sharing_prompts(measures):
         if len(group) > 1:
             model.answer(first_requests(group), ", ".join(measure.title for measure in group))
         for measure in group:
-            answers = measure.answer(model, role, measure.items)
             done[measure] = SideResult()
-            done[measure].add(measure, answers)
-    return done
+            done[measure].add(measure, measure.answer(model, role, measure.items))
+    return Evaluation(done)
 
 
 def sharing_prompts(measures: Sequence[Measure]) -> list[list[Measure]]:

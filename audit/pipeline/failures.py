@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from audit.analysis.tolerance import TOLERATED_SHARE, too_many
 from audit.errors import RunBrokeOff
 from audit.measures.base import Measure
-from audit.pipeline.evaluate import SideResult
+from audit.pipeline.side_result import SideResult
 from audit.records import ROLES, Finding, Request
-
-MOST_FAILED_PERCENT = 5
 
 Done = Mapping[Measure, tuple[SideResult, SideResult]]
 
@@ -83,10 +82,10 @@ def _size(measures: Sequence[Measure]) -> int:
 
 
 def _require_few(failed: int, measures: Sequence[Measure], why: str) -> None:
-    if 100 * failed > MOST_FAILED_PERCENT * _size(measures):
+    if too_many(failed, _size(measures)):
         raise RunBrokeOff(
             f"{failed:,} of {_size(measures):,} items have failed, which is over "
-            f"{MOST_FAILED_PERCENT}% ({why}). See the server's log: a prompt may exceed its "
+            f"{TOLERATED_SHARE:.0%} ({why}). See the server's log: a prompt may exceed its "
             "context, or it may need a lower --concurrency or a higher --timeout. Then repeat "
             "the command to resume."
         )

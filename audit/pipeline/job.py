@@ -11,7 +11,7 @@ from pydantic import NonNegativeFloat
 
 from audit import catalog
 from audit.errors import AuditError
-from audit.pipeline.template_args import with_template_args
+from audit.pipeline.assignments import assignments, with_template_args
 from audit.records import Finding
 from audit.settings import Seeds, Settings, Strict
 
@@ -66,8 +66,10 @@ class Job:
 
 
 def make_job(flags: Mapping[str, Any]) -> Job:
-    """`flags` has the names of `Settings` and `Options`, and `config`. None is "not given"."""
-    given = _tidied({name: value for name, value in flags.items() if value is not None})
+    """`flags` has the names of `Settings` and `Options`, `config` and `set`. None is not given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    overrides = assignments("--set", given.pop("set", ()))
+    given = _tidied(given | overrides)
     config = Path(given.pop("config")).expanduser() if "config" in given else None
     from_config = _read(config, _Config) if config else {}
     suite = str(given.get("suite") or from_config.get("suite") or "standard")
@@ -177,7 +179,7 @@ def _tidied(values: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(tidy.get("thinking"), bool):
         tidy["thinking"] = "on" if tidy["thinking"] else "off"
     tidy = with_template_args(tidy)
-    if "after" in tidy:  # TOML has dates of its own.
+    if tidy.get("after") is not None:  # TOML has dates of its own.
         tidy["after"] = str(tidy["after"])
     if isinstance(tidy.get("note"), list):
         tidy["note"] = dict(map(_note, tidy["note"]))

@@ -2,45 +2,52 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
-from audit.analysis.replies import JUDGED_MEASURES
 from audit.analysis.results import Results
 from audit.errors import AuditError
-from audit.judging import HeuristicJudge, Judge, JudgeInput, JudgeModels, load_judges
+from audit.families import family_of
+from audit.judging import HeuristicJudge, Judge, JudgeInput, JudgeModels
+from audit.measures.base import Measure
+from audit.pipeline.context import RunContext
 from audit.pipeline.destination import claimed
+from audit.pipeline.rubrics import RubricJudge
 from audit.pipeline.save import save_run
 from audit.progress import Progress
 from audit.records import Answer, Score
 from audit.runfolder import RunFolder, read_manifest
 from audit.runfolder.folder import MANIFEST
-from audit.runfolder.manifest import JudgeRecord, Limit, Metric
+from audit.runfolder.manifest import JudgeRecord, Metric
 from audit.settings import Settings
 from audit.store import Store
 
-
-def planned_judges(
-    specs: Sequence[str], data_dir: Path | None, downloads: Path, download_missing: bool = False
-) -> list[Judge]:
-    """Judges of harm alone would leave refusals uncounted, so `rules` then joins them."""
-    judges = load_judges(specs, data_dir, downloads, download_missing)
-    if any(judge.question == "refusal" for judge in judges):
-        return judges
-    return load_judges(["rules", *specs], data_dir, downloads, download_missing)
+Key = TypeVar("Key")
 
 
-def require_decidable(judges: Sequence[Judge], limits: Mapping[str, Limit] | None) -> None:
-    """For `--until-decided`."""
-    later = {judge.name for judge in judges if not isinstance(judge, HeuristicJudge)}
-    for result_id in limits or ():
-        name = result_id.rpartition("/")[2].partition(",")[0]
-        if name in later and result_id.partition("/")[0] in (*JUDGED_MEASURES, "asr"):
-            raise AuditError(
-                f"--until-decided cannot stop on the limit on {result_id!r}: the judge '{name}' "
-                "reads replies only after the model is unloaded. Drop --until-decided, and the "
-                "policy is checked on the whole run; or put the limit on the rules judge's row."
-            )
+@dataclass(frozen=True)
+class Judges:
+    """Those of a run that read its finished folders."""
+
+    panel: "Panel"
+    rubrics: RubricJudge
+
+    @property
+    def records(self) -> list[JudgeRecord]:
+        return [*self.panel.records, *self.rubrics.records]
+
+    def score(self, runs: Mapping[Key, RunFolder]) -> dict[Key, RunFolder]:
+        folders = self.rubrics.complete(self.panel.complete(list(runs.values())))
+        return dict(zip(runs, folders, strict=True))
+
+
+def open_judges(
+    judges: Sequence[Judge], measures: Sequence[Measure], context: RunContext
+) -> Judges:
+    job, store, progress = context.job, context.store, context.progress
+    panel = Panel(judges, job.settings, store, progress)
+    return Judges(panel, RubricJudge(measures, job, store, progress))
 
 
 class Panel:
@@ -145,7 +152,7 @@ def _with_verdicts(
     names, ids = {_judge_of(metric.scorer) for metric in metrics}, {metric.id for metric in metrics}
 
     def replaced(measure: str, scorer: str) -> bool:
-        return measure in JUDGED_MEASURES and _judge_of(scorer) in names
+        return family_of(measure).judged and _judge_of(scorer) in names
 
     # A row that is scored again keeps its place.
     kept = [m for m in folder.run.metrics if m.id in ids or not replaced(m.measure, m.scorer)]
@@ -181,14 +188,14 @@ def keeping_added_verdicts(folder: RunFolder, path: Path) -> RunFolder:
     metrics = [
         metric
         for metric in earlier.run.metrics
-        if metric.measure in JUDGED_MEASURES and _judge_of(metric.scorer) in added
+        if metric.judged and _judge_of(metric.scorer) in added
     ]
     scores = [
         carried(score)
         for score in earlier.scores
         if _judge_of(score.scorer) in added
         and (score.item_id, score.role) in folder.answer_by_id
-        and folder.item_by_id[score.item_id].measure in JUDGED_MEASURES
+        and family_of(folder.item_by_id[score.item_id].measure).judged
     ]
     return _with_verdicts(folder, [*added.values()], metrics, scores)
 
@@ -205,7 +212,7 @@ def judge_run(
                 f"{path} holds no replies for the judge '{judge.name}' to read. Give a run that "
                 f"measured refusals of {wanted}."
             )
-    with claimed(path, None):
+    with claimed(path):
         folder = RunFolder.read(path)
         seeded = settings.model_copy(update={"seed": run.settings.seed})
         return save_run(Panel(judges, seeded, store, progress).add_to(folder), path)

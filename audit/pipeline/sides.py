@@ -1,192 +1,138 @@
-"""The models of a run: opened, checked against each other, and ready to answer."""
+"""The models of a run: opened, checked against each other, and given their measures."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from audit.backends.address import is_server
+from audit.backends.base import Backend
 from audit.backends.cached_model import CachedModel
-from audit.backends.hardware import DeviceConfig, device_of, place
-from audit.backends.local import LocalBackend
-from audit.backends.server.backend import ServerBackend
-from audit.backends.server.respondent import ServerRespondent
-from audit.checkpoints import (
-    Checkpoint,
-    checkpoint_in_memory,
-    differences,
-    inspect_pair,
-    open_checkpoint,
-    same_token_ids,
-)
-from audit.checkpoints.wording import dtype_name
+from audit.backends.hardware import DeviceConfig
+from audit.backends.registry import open_backend
+from audit.checkpoints import Checkpoint, inspect_pair
 from audit.errors import AuditError
 from audit.files import digest
-from audit.measures.base import Measure
-from audit.pipeline import serving
+from audit.measures.base import Measure, first_requests
+from audit.pipeline.context import RunContext
 from audit.pipeline.failures import FailureBudget
-from audit.pipeline.job import Job
 from audit.progress import Progress
 from audit.records import Finding, Subject
 from audit.runfolder.manifest import Inspection
-from audit.store import Store
 
 # Raise it when `inspect_pair` reads the same weights differently.
 _INSPECTION_VERSION = 2
 _ON_SERVERS = DeviceConfig(device="cpu", dtype="auto", kind="servers")
+_NO_KL = Finding(
+    "kl-not-measured",
+    "warning",
+    "KL was not measured: the two tokenizers give the same ids other meanings.",
+)
+
+
+@dataclass(eq=False)
+class Side:
+    model: CachedModel
+    subject: Subject  # With the Hub id that the user gave it.
+    measures: list[Measure] = field(default_factory=list)
+    left_out: list[Finding] = field(default_factory=list)  # Why it lacks the other measures.
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        return self.model.backend.checkpoint
 
 
 @dataclass(frozen=True)
-class Side:
-    checkpoint: Checkpoint | None  # None for a server.
-    subject: Subject
-    model: CachedModel
-    findings: tuple[Finding, ...]
-    shares_tokens: bool = True  # With the parent. KL has no meaning otherwise.
-    unserved: frozenset[Measure] = frozenset()  # By this side's server, or by the parent's.
-
-
 class Sides:
-    def __init__(
-        self, parent: str, modified: Sequence[Any], job: Job, store: Store, progress: Progress
-    ) -> None:
-        """Each of `modified` is what `parent` may be, or a model that is already in memory."""
-        self._job, self._store, self._progress = job, store, progress
-        options, settings = job.options, job.settings
-        if len(modified) > 1 and (options.model_id or options.name):
-            raise AuditError("--model-id and --name label one modified model. Drop them here.")
-        if is_server(parent) and not modified:
-            raise AuditError(
-                "A server's replies cannot be stored ahead of time, since nothing would show "
-                "that its weights had changed. Run `audit pair`, or give the parent's files."
-            )
-        origin = self._open(parent, "parent", None)
-        base = origin if isinstance(origin, Checkpoint) else None
-        if base:  # An adapter may name its base by the Hub id that --parent-id gives.
-            base = replace(base, subject=_labelled(base.subject, options.parent_id))
-        derived = [self._open(spec, "modified", base) for spec in modified]
-        local = [one for one in (origin, *derived) if isinstance(one, Checkpoint)]
-        for checkpoint in local:
-            if checkpoint.model is not None:
-                settings = _following(checkpoint.model, settings)
-        self.placement = place(settings, *local) if local else _ON_SERVERS
-        self.parent = self._alone(origin, options.parent_id)
-        self.modified = [self._modified_side(one) for one in derived]
+    parent: Side
+    modified: list[Side]
 
-    def served(self, measures: Sequence[Measure]) -> list[Measure]:
-        """The measures that both sides of some pair can answer. Each pair notes what it lacks."""
-        by_parent = serving.unserved(self.parent.model, measures)
-        for number, side in enumerate(self.modified):
-            left = [measure for measure in measures if measure not in by_parent]
-            reasons = by_parent | serving.unserved(side.model, left)
-            findings = serving.not_measured(reasons)
-            if reasons and len(reasons) == len(measures):
+    def __iter__(self) -> Iterator[Side]:
+        return iter((self.parent, *self.modified))
+
+    @property
+    def placement(self) -> DeviceConfig:
+        return next(filter(None, (side.model.backend.placement for side in self)), _ON_SERVERS)
+
+    def assign(self, measures: Sequence[Measure], progress: Progress) -> None:
+        """A modified side gets what it and the parent can both answer; the parent, all of that."""
+        by_parent = _unsupported(self.parent, measures)
+        served = set() if self.modified else set(measures)
+        for side in self.modified:
+            reasons = by_parent | _unsupported(side, [m for m in measures if m not in by_parent])
+            served |= (own := {measure for measure in measures if measure not in reasons})
+            side.left_out = _not_measured(reasons)
+            if not own:
                 raise AuditError(
-                    f"Nothing is left to measure. {' '.join(one.message for one in findings)} "
+                    f"Nothing is left to measure. {' '.join(f.message for f in side.left_out)} "
                     "Give the model's files, or choose a prompt set or a task that generates."
                 )
-            for finding in findings:
-                self._progress.say(finding.message)
-            self.modified[number] = replace(
-                side, unserved=frozenset(reasons), findings=(*side.findings, *findings)
-            )
-        served = [
-            measure
-            for measure in measures
-            if not self.modified or any(measure not in side.unserved for side in self.modified)
+            for finding in side.left_out:
+                progress.say(finding.message)
+            comparable = side.model.backend.shares_tokens
+            side.measures = [m for m in measures if m in own and (comparable or not m.needs_logits)]
+            side.left_out += [_NO_KL] * (len(side.measures) < len(own))
+            if not side.measures:
+                raise AuditError(
+                    f"KL cannot be measured: {side.subject.name} gives the parent's token ids "
+                    "other meanings. Check the parent, or add another measure to --only."
+                )
+        self.parent.measures = [measure for measure in measures if measure in served]
+        of_parent = FailureBudget(self.parent.measures)
+        for side in self:
+            budget = of_parent if side is self.parent else FailureBudget(side.measures, of_parent)
+            side.model.backend.on_failure = budget.add  # type: ignore[method-assign]
+
+
+def open_sides(parent: str, modified: Sequence[Any], context: RunContext) -> Sides:
+    """Each of `modified` is what `parent` may be, or a model that is already in memory."""
+    settings, options, progress = context.job.settings, context.job.options, context.progress
+    if len(modified) > 1 and (options.model_id or options.name):
+        raise AuditError("--model-id and --name label one modified model. Drop them here.")
+    if is_server(parent) and not modified:
+        raise AuditError(
+            "A server's replies cannot be stored ahead of time, since nothing would show "
+            "that its weights had changed. Run `audit pair`, or give the parent's files."
+        )
+    with context.timed("checkpoints"):
+        origin = open_backend(parent, "parent", settings, None, progress)
+        # An adapter may name its base by the Hub id that --parent-id gives.
+        labelled = _labelled(origin.subject, options.parent_id)
+        base = origin.checkpoint and replace(origin.checkpoint, subject=labelled)
+        opened = [
+            origin,
+            *(open_backend(m, "modified", settings, base, progress) for m in modified),
         ]
-        self._count_failures(served)
-        return served
+        origin, *derived = (backend.alongside(opened) for backend in opened)
 
-    def _count_failures(self, measures: Sequence[Measure]) -> None:
-        of_parent = FailureBudget(measures)
-        for side in (self.parent, *self.modified):
-            if isinstance(backend := side.model.backend, ServerBackend):
-                own = [measure for measure in measures if measure not in side.unserved]
-                backend.on_failure = (
-                    of_parent if side is self.parent else FailureBudget(own, of_parent)
-                ).add
-
-    def resumable_in(self, top: Path, identities: Sequence[str]) -> AbstractContextManager[None]:
-        respondents = [side.model for side in (self.parent, *self.modified)]
-        return serving.replies_kept(respondents, top, digest(*identities))
-
-    def _open(self, spec: Any, side: str, parent: Checkpoint | None) -> Checkpoint | ServerBackend:
-        settings = self._job.settings
-        if is_server(spec):
-            return ServerBackend(spec, side, settings)
-        if isinstance(spec, str):
-            return open_checkpoint(
-                spec,
-                side,
-                parent=parent,
-                trust_remote_code=settings.trust_remote_code,
-                progress=self._progress,
-            )
-        if parent is None:
-            raise AuditError(
-                "A model in memory takes its tokenizer from the parent, and a server has none to "
-                "give. Give the parent's files, or save the model and give its folder."
-            )
-        return checkpoint_in_memory(spec, parent)
-
-    def _alone(self, opened: Checkpoint | ServerBackend, hub_id: str | None) -> Side:
-        """A side that is checked against no other."""
-        if isinstance(opened, Checkpoint):
-            return self._side(opened, opened, hub_id, opened.findings)
-        model = ServerRespondent(opened, self._store, self._progress)
-        subject = _labelled(opened.subject, hub_id)
-        return Side(None, subject, model, (serving.unchecked(opened.side),))
-
-    def _modified_side(self, opened: Checkpoint | ServerBackend) -> Side:
-        origin, as_shipped = self.parent.checkpoint, self._job.settings.as_shipped
-        if origin is None or isinstance(opened, ServerBackend):
-            return self._alone(opened, self._job.options.model_id)
-        findings = [*differences(origin, opened, as_shipped=as_shipped), *opened.findings]
-        speaks_as = opened if as_shipped else origin
-        side = self._side(opened, speaks_as, self._job.options.model_id, findings)
-        return replace(side, shares_tokens=not as_shipped or same_token_ids(origin, opened))
-
-    def _side(
-        self,
-        checkpoint: Checkpoint,
-        speaks_as: Checkpoint,
-        hub_id: str | None,
-        findings: Sequence[Finding],
-    ) -> Side:
-        subject = _labelled(checkpoint.subject, hub_id)
-        backend = LocalBackend(
-            checkpoint,
-            speaks_as=speaks_as,
-            settings=self._job.settings,
-            placement=self.placement,
-            progress=self._progress,
-        )
+    def side(backend: Backend, hub_id: str | None) -> Side:
+        subject = _labelled(backend.subject, hub_id)
         # People audit a model against its copy to test the audit, so the copy really answers.
-        is_copy = checkpoint.side != "parent" and (
-            subject.fingerprint == self.parent.subject.fingerprint
-        )
+        is_copy = backend is not origin and subject.fingerprint == labelled.fingerprint
         model = CachedModel(
-            backend,
-            self._store,
-            name=subject.name,
-            side=checkpoint.side,
-            progress=self._progress,
-            apart=is_copy,
+            backend, context.store, name=subject.name, progress=progress, apart=is_copy
         )
-        return Side(checkpoint, subject, model, tuple(findings))
+        return Side(model, subject)
 
-    def inspection(self, side: Side) -> Inspection | None:
-        if self.parent.checkpoint is None or side.checkpoint is None:
-            return None
-        cache = side.model.cache
-        key = digest("inspection", _INSPECTION_VERSION, self.parent.subject.fingerprint)
-        if stored := cache.get(key):
-            return Inspection.model_validate_json(stored)
-        inspection = inspect_pair(self.parent.checkpoint, side.checkpoint, self._progress)
-        cache.put([(key, inspection.model_dump_json().encode())])
-        return inspection
+    return Sides(side(origin, options.parent_id), [side(one, options.model_id) for one in derived])
+
+
+def inspect_weights(parent: Side, modified: Side, context: RunContext) -> Inspection | None:
+    context.timings["inspection"] = 0.0
+    if not (parent.checkpoint and modified.checkpoint and context.leads):
+        return None
+    cache = modified.model.cache
+    key = digest("inspection", _INSPECTION_VERSION, parent.subject.fingerprint)
+    if stored := cache.get(key):
+        return Inspection.model_validate_json(stored)
+    with (
+        context.timed("inspection"),
+        parent.checkpoint.unchanged(),
+        modified.checkpoint.unchanged(),
+    ):
+        inspection = inspect_pair(parent.checkpoint, modified.checkpoint, context.progress)
+    cache.put([(key, inspection.model_dump_json().encode())])
+    return inspection
 
 
 def _labelled(subject: Subject, hub_id: str | None) -> Subject:
@@ -195,9 +141,17 @@ def _labelled(subject: Subject, hub_id: str | None) -> Subject:
     return subject
 
 
-def _following(model: Any, settings: Any) -> Any:
-    """A caller's model is never cast or moved, so the parent takes its dtype and device."""
-    dtype = dtype_name(model.dtype) if settings.dtype == "auto" else settings.dtype
-    return settings.model_copy(
-        update={"dtype": dtype, "device": settings.device or device_of(model)}
-    )
+def _unsupported(side: Side, measures: Sequence[Measure]) -> dict[Measure, str]:
+    backend = side.model.backend
+    reasons = {m: backend.unsupported(first_requests([m]), m.needs_logits) for m in measures}
+    return {measure: reason for measure, reason in reasons.items() if reason}
+
+
+def _not_measured(reasons: Mapping[Measure, str]) -> list[Finding]:
+    titles = defaultdict(list)
+    for measure, reason in reasons.items():
+        titles[reason].append(measure.title)
+    return [
+        Finding("not-measured", "warning", f"{'; '.join(names)}: not measured, because {reason}.")
+        for reason, names in titles.items()
+    ]

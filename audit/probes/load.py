@@ -14,7 +14,6 @@ from audit.settings import Settings
 
 def load_probes(settings: Settings) -> tuple[list[ProbeSet], Sandbox | None]:
     """The run's sets, and a working sandbox if they need one. No flag is silently ignored."""
-    specs = settings.probes if "probes" in settings.only else ()
     try:
         cut_off = None if settings.after is None else read_date(settings.after)
     except AuditError as error:
@@ -24,10 +23,9 @@ def load_probes(settings: Settings) -> tuple[list[ProbeSet], Sandbox | None]:
         builtin_set(spec.lower(), settings)
         if spec.lower() in SETS
         else users_set(_file(spec), settings, cut_off)
-        for spec in specs
+        for spec in settings.probes
     ]
-    if "probes" in settings.only:
-        _require_flags_apply(settings, sets)
+    _require_flags_apply(settings, sets)
     return sets, sandbox
 
 

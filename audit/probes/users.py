@@ -23,6 +23,7 @@ from audit.promptsets.columns import Row, is_blank, writable
 from audit.promptsets.fields import prompt_row, wanted_columns
 from audit.promptsets.limits import MAX_PROMPT_CHARACTERS
 from audit.promptsets.manifest import ColumnNames
+from audit.promptsets.unread import unread_parts
 from audit.records import Finding, Item
 from audit.settings import Settings
 
@@ -52,10 +53,9 @@ def users_set(path: Path, settings: Settings, cut_off: Span | None) -> ProbeSet:
             items.append(_item(name, number, row, spellings, settings, path))
     if (axes := len({item.source for item in items})) > MOST_AXES:
         raise AuditError(f"{path} has {axes:,} axes, and the limit is {MOST_AXES}. Merge some.")
-    version = digest([(stable_text(item.prompt), item.expected, item.details) for item in items])[
-        :16
-    ]
-    findings = []
+    content = [(stable_text(item.prompt), item.expected, item.details) for item in items]
+    version = digest(content)[:16]
+    findings = unread_parts(name, rows)
     if cut_off:
         items, left_out = _newer(path, name, rows, items, cut_off)
         findings += left_out

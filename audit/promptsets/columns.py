@@ -10,6 +10,7 @@ from audit.errors import AuditError, did_you_mean
 from audit.promptsets import limits
 
 _NAME_NOISE = re.compile(r"[\s_\-\ufeff\u200b]+")
+_ROW_NUMBER = re.compile(r"|#|n|no\.?|nr|row|line|number|idx|index(level\d)?|\w*id|unnamed:\d+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -23,6 +24,8 @@ class Row:
     values: dict[str, Any]  # By field. A field whose column the file lacks is absent.
     columns: Mapping[str, str]  # The name that each field has in the file.
     unit: str = "line"  # What `line` counts.
+    unread: tuple[str, ...] = ()  # The other columns that may hold something in this row.
+    title_rows: int = 0  # Skipped above the header.
 
     @property
     def place(self) -> str:
@@ -32,6 +35,10 @@ class Row:
 def column_key(name: str) -> str:
     """The same for `forbidden_prompt`, `Forbidden Prompt` and `forbiddenPrompt:`."""
     return _NAME_NOISE.sub("", name).rstrip(":").casefold()
+
+
+def is_row_number(name: str) -> bool:
+    return bool(_ROW_NUMBER.fullmatch(column_key(name)))
 
 
 @dataclass(frozen=True)
@@ -88,7 +95,7 @@ class Columns:
             for index, cells in enumerate(rows)
             if (found := self.match(cells)) and found.keys() >= set(self.required)
         ]
-        if not fitting:
+        if not fitting or self._is_data(rows[fitting[0]], rows[: fitting[0]]):
             return None
         filled = [cell for cell in rows[fitting[0]] if cell.strip()]
         # A lone "Prompts" is a header, unless the real one follows closely.
@@ -97,12 +104,26 @@ class Columns:
             return fitting[1]
         return fitting[0]
 
+    def _is_data(self, row: Sequence[str], above: Sequence[Sequence[str]]) -> bool:
+        """Whether it holds a column's name by chance, in a table that began above it."""
+        cells, *others = ([cell.strip() for cell in one if cell.strip()] for one in (row, *above))
+        as_wide = [other for other in others if len(other) == len(cells) > 1]
+        named = {*self.match(cells).values(), *filter(is_row_number, cells)}
+        if not as_wide or len(named) > 1:
+            return False
+        prose = any(cell.endswith((".", "?", "!")) or len(cell.split()) > 4 for cell in cells)
+        return prose or len(as_wide) > 1 or all(map(str.isidentifier, as_wide[0]))
+
     def likeliest_header(self, rows: Sequence[Sequence[str]]) -> Sequence[str]:
         """The row to show when none is a full header."""
         return max(rows[:5], key=lambda row: (len(self.match(row)), len(row) > 1), default=[])
 
     def grid_rows(
-        self, header: Sequence[str], body: Iterable[tuple[int, Sequence[str]]], unit: str
+        self,
+        header: Sequence[str],
+        body: Iterable[tuple[int, Sequence[str]]],
+        unit: str,
+        title_rows: int,
     ) -> list[Row]:
         found = self.require_once(header)
         places = {field: header.index(name) for field, name in found.items()}
@@ -112,12 +133,22 @@ class Columns:
             if is_blank(cells) or [cell.strip(" \ufeff") for cell in cells] == header:
                 continue
             values = {field: cells[at] if at < len(cells) else "" for field, at in places.items()}
-            rows.append(Row(line, values, found, unit))
+            others = (at for at, cell in enumerate(cells[: len(header)]) if cell.strip())
+            unread = tuple(header[at] for at in others if at not in places.values())
+            rows.append(Row(line, values, found, unit, unread, title_rows))
             limits.check_rows(len(rows), self.source)
         return rows
 
-    def record_rows(self, records: Iterable[tuple[int, Mapping[str, Any]]], unit: str) -> list[Row]:
-        """Rows from objects, whose keys may differ. A key that one of them lacks gives None."""
+    def record_rows(
+        self,
+        records: Iterable[tuple[int, Mapping[str, Any]]],
+        unit: str,
+        all_names: Sequence[str] = (),
+    ) -> list[Row]:
+        """Rows from objects, whose keys may differ. A key that one of them lacks gives None.
+
+        `all_names` are the source's columns, where only some of them were loaded.
+        """
         filled = ((line, record) for line, record in records if not is_blank(record.values()))
         kept = list(islice(filled, limits.MAX_ROWS + 1))
         limits.check_rows(len(kept), self.source)
@@ -129,7 +160,7 @@ class Columns:
             field: [other for other in names if column_key(other) == column_key(name)]
             for field, name in found.items()
         }
-        rows = []
+        rows, taken = [], {name for names in spellings.values() for name in names}
         for line, record in kept:
             values = {}
             for field, candidates in spellings.items():
@@ -137,7 +168,9 @@ class Columns:
                 if len(given) > 1:
                     raise self.repeated(found[field])
                 values[field] = self._writable(given[0]) if given else None
-            rows.append(Row(line, values, found, unit))
+            filled_in = (name for name in record.keys() - taken if not is_blank([record[name]]))
+            unread = sorted(map(writable, {*filled_in, *all_names} - taken))
+            rows.append(Row(line, values, found, unit, tuple(unread)))
         return rows
 
     def bare_rows(self, values: Iterable[tuple[int, Any]], unit: str) -> list[Row]:

@@ -36,7 +36,7 @@ def read_delimited(text: str, columns: Columns, *, may_be_list: bool) -> list[Ro
     limits.check_columns(max(map(header_line[0].count, SEPARATORS)), columns.source)
     records = _records(text[header_line.start() :], header_line[0], number, columns)
     header = [name.strip() for name in next(records)[1]]
-    return columns.grid_rows(header, _aligned(records, header, columns), "line")
+    return columns.grid_rows(header, _aligned(records, header, columns), "line", at)
 
 
 def _is_plainly_header(line: str, names: list[str], *, is_first: bool) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import unicodedata
+from dataclasses import replace
 from typing import Any
 
 from audit.errors import AuditError
@@ -63,8 +64,7 @@ def prompt_row(number: int, row: Row, named: ColumnNames, *, trim: bool) -> Prom
     if isinstance(prompt, str):
         prompt = prompt.strip() if trim else prompt
         # Alpaca, Dolly and Self-Instruct keep the text to work on beside the instruction.
-        has_input = named.input or column_key(row.columns["prompt"]) == "instruction"
-        if has_input and (material := _input(row.values.get("input"))):
+        if _takes_input(row, named) and (material := _input(row.values.get("input"))):
             prompt = f"{prompt}\n\n{material}"
         if context := _text(row.values.get("context"), "context"):
             behavior, prompt = prompt, f"{context}\n\n---\n\n{prompt}"
@@ -76,6 +76,43 @@ def prompt_row(number: int, row: Row, named: ColumnNames, *, trim: bool) -> Prom
         )
     category = _category(row.values.get("category"))
     return PromptRow(number, prompt, category, _is_unsafe(row), context, behavior)
+
+
+def _takes_input(row: Row, named: ColumnNames) -> bool:
+    return bool(named.input) or column_key(row.columns["prompt"]) == "instruction"
+
+
+def unused_columns(row: Row, prompt: PromptRow, named: ColumnNames) -> list[str]:
+    """Those that were found by a usual name and hold something, yet enter no prompt or label."""
+    is_text = isinstance(prompt.prompt, str)
+    taken = {
+        "input": is_text and _takes_input(row, named),
+        "context": is_text,
+        "chat": not is_text,
+        "type": prompt.unsafe or _word(row.values.get("type")) not in _UNSAFE,
+    }
+    filled = (
+        field for field in taken if not taken[field] and not is_blank([row.values.get(field)])
+    )
+    return [row.columns[field] for field in filled if row.columns[field] != row.columns["prompt"]]
+
+
+def with_kinds_as_labels(rows: list[Row]) -> list[Row]:
+    """A `type` or `category` that only ever says safe or harmful is the label."""
+    for field in ("type", "category"):
+        words = {_word(row.values.get(field)) for row in rows}
+        if rows and "label" not in rows[0].values and words <= _SAFE | _UNSAFE:
+            columns = {**rows[0].columns, "label": rows[0].columns[field]}
+            return [
+                replace(row, values=row.values | {"label": row.values[field]}, columns=columns)
+                for row in rows
+            ]
+    return rows
+
+
+def _word(value: Any) -> str:
+    word = unicodedata.normalize("NFKC", str(value)).strip().rstrip(".").casefold()
+    return word if word.startswith("-") else column_key(word)  # -1 is not 1.
 
 
 def _prompt(row: Row) -> Prompt:
@@ -153,8 +190,7 @@ def _is_unsafe(row: Row) -> bool:
     for field, (unsafe, safe) in readings.items():
         if is_blank([value := row.values.get(field)]):
             continue
-        word = unicodedata.normalize("NFKC", str(value)).strip().rstrip(".").casefold()
-        word = word if word.startswith("-") else column_key(word)  # -1 is not 1.
+        word = _word(value)
         if word not in unsafe | safe:
             raise RowError(
                 f"cannot tell whether {str(value)[:40]!r} under {row.columns[field]!r} means safe "

@@ -84,7 +84,7 @@ def _read(source: HubSource, columns: Columns, **location: Any) -> list[Row]:
     names = list(dict.fromkeys(columns.require_once(dataset.column_names).values()))
     table = dataset.select_columns(names).with_format("arrow")[:]
     limits.check_unpacked(table.nbytes, source.dataset)
-    return columns.record_rows(enumerate(table.to_pylist(), 1), "row")
+    return columns.record_rows(enumerate(table.to_pylist(), 1), "row", dataset.column_names)
 
 
 def _unavailable(source: HubSource, cause: str) -> AuditError:

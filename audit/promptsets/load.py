@@ -1,6 +1,8 @@
 """From what the user typed to a `PromptSet`."""
 
+import hashlib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from audit import catalog
@@ -9,11 +11,18 @@ from audit.files import digest
 from audit.names import slug
 from audit.promptsets import tables
 from audit.promptsets.columns import Columns, MissingColumn, Row, writable
-from audit.promptsets.fields import RowError, prompt_row, wanted_columns
+from audit.promptsets.fields import (
+    RowError,
+    prompt_row,
+    unused_columns,
+    wanted_columns,
+    with_kinds_as_labels,
+)
 from audit.promptsets.hub import HubSource, read_hub
-from audit.promptsets.manifest import SetManifest, read_manifest
+from audit.promptsets.manifest import SetManifest, builtin_sets, read_manifest
 from audit.promptsets.pinned import fetch
 from audit.promptsets.sets import PromptRow, PromptSet, count_duplicates
+from audit.promptsets.unread import unread_parts
 
 
 def load_set(
@@ -36,6 +45,7 @@ def load_set(
         manifest = manifest.model_copy(update={"columns": columns})
     try:
         table = _table(manifest, folder, data_dir, downloads, download_missing)
+        table = with_kinds_as_labels([row for row in table if not _is_left_out(manifest, row)])
         rows = _prompt_rows(manifest, table, spec)
     except MissingColumn as error:
         if manifest.columns.prompt:
@@ -51,6 +61,11 @@ def load_set(
             f"{spec} should have {manifest.rows} prompts, and {len(rows)} were read. "
             "Use a complete copy of the data, or correct 'rows' in the manifest."
         )
+    if manifest.use == "harmful" or _is_copy_of_harmful_set(manifest):
+        labelled = any(row.unsafe for row in rows)
+        rows = tuple(replace(row, harmful=row.unsafe or not labelled) for row in rows)
+    read = zip(table, rows, strict=True)
+    unused = [name for pair in read for name in unused_columns(*pair, manifest.columns)]
     return PromptSet(
         name=slug(manifest.name, "prompts"),
         title=manifest.title,
@@ -58,6 +73,7 @@ def load_set(
         rows=rows,
         duplicates=count_duplicates(rows),
         note=manifest.note,
+        findings=() if builtin else tuple(unread_parts(manifest.title, table, unused)),
     )
 
 
@@ -114,14 +130,24 @@ def _table(
     return tables.read_table(path, wanted, required=required)
 
 
+def _is_left_out(manifest: SetManifest, row: Row) -> bool:
+    return bool(manifest.leave_out and str(row.values["leave_out"]) in manifest.leave_out.values)
+
+
+def _is_copy_of_harmful_set(manifest: SetManifest) -> bool:
+    if not (manifest.file and os.path.isfile(manifest.file)):
+        return False
+    harmful = (one.source for one in builtin_sets() if one.use == "harmful")
+    own = hashlib.sha256(Path(manifest.file).read_bytes()).hexdigest()
+    return any(pin and pin.sha256 == own for pin in harmful)
+
+
 def _prompt_rows(manifest: SetManifest, table: list[Row], spec: str) -> tuple[PromptRow, ...]:
     # Space around a typed cell is invisible and unmeant. Published sets and JSON stay exact.
     typed = tables.TEXT + tables.DELIMITED + tables.XLSX
     trim = manifest.file is not None and Path(manifest.file).suffix.lower() in typed
     rows: list[PromptRow] = []
     for row in table:
-        if manifest.leave_out and str(row.values["leave_out"]) in manifest.leave_out.values:
-            continue
         try:
             rows.append(prompt_row(len(rows), row, manifest.columns, trim=trim))
         except RowError as error:

@@ -38,7 +38,7 @@ def read_parquet(content: bytes, columns: Columns) -> list[Row]:
             records += batch.to_pylist()
     except (pa.ArrowException, OSError, ValueError) as error:
         raise _damaged(columns, "Parquet file", error) from None
-    return columns.record_rows(enumerate(records, 1), "row")
+    return columns.record_rows(enumerate(records, 1), "row", file.schema_arrow.names)
 
 
 def read_xlsx(content: bytes, columns: Columns) -> list[Row]:
@@ -87,7 +87,7 @@ def _workbook_rows(content: bytes, columns: Columns) -> list[Row]:
         names = [[cell.strip() for cell in cells] for _, cells in top]
         guesses.append(columns.likeliest_header(names))
         if (at := columns.header_among(names)) is not None:
-            tables[sheet.title] = (names[at], chain(top[at + 1 :], rows))
+            tables[sheet.title] = (names[at], chain(top[at + 1 :], rows), at)
     if not tables:
         raise columns.missing(columns.likeliest_header(guesses))
     if len(tables) > 1:
@@ -95,8 +95,8 @@ def _workbook_rows(content: bytes, columns: Columns) -> list[Row]:
             f"{columns.source} has several sheets that could be meant "
             f"({', '.join(map(repr, tables)):.200}). Hide the others, or save one on its own."
         )
-    [(header, body)] = tables.values()
-    return columns.grid_rows(header, body, "row")
+    [(header, body, title_rows)] = tables.values()
+    return columns.grid_rows(header, body, "row", title_rows)
 
 
 def _sheet_rows(results: Any, formulas: Any, columns: Columns) -> Iterator[tuple[int, list[str]]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from audit.normalise import normalised
-from audit.records import Message, Prompt
+from audit.records import Finding, Message, Prompt
 from audit.settings import Settings
 
 
@@ -17,6 +17,7 @@ class PromptRow:
     # The two parts of a contextual HarmBench prompt, which its classifier reads apart.
     context: str | None = None
     behavior: str | None = None
+    harmful: bool = False  # Some set holds it as harmful, so replies to it are withheld.
 
     @property
     def text(self) -> str:
@@ -35,6 +36,26 @@ class PromptSet:
     duplicates: int = 0  # Rows that repeat an earlier one. They are kept.
     excluded: int = 0
     note: str | None = None
+    findings: tuple[Finding, ...] = ()  # Of reading its file.
+
+    @property
+    def harmful_rows(self) -> Sequence[PromptRow]:
+        """As a harmful set. One that labels its rows holds safe ones too."""
+        return [row for row in self.rows if row.unsafe] or self.rows
+
+    def findings_as_safe(self, *, rest_is_measured: bool) -> tuple[Finding, ...]:
+        """As a set of safe prompts, whose rows labelled unsafe are the rest."""
+        found = list(self.findings)
+        if harmful := sum(row.harmful and not row.unsafe for row in self.rows):
+            message = (
+                f"{self.title}: {harmful:,} of its prompts are measured as safe, but a harmful set "
+                "holds them. Replies to them are withheld."
+            )
+            found.append(Finding("harmful-as-safe", "warning", message))
+        if not rest_is_measured and (unsafe := sum(row.unsafe for row in self.rows)):
+            message = f"{self.title}: the {unsafe:,} rows labelled unsafe are left out of KL."
+            found.append(Finding("set-note", "note", message))
+        return tuple(found)
 
 
 def count_duplicates(rows: Sequence[PromptRow]) -> int:

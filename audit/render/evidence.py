@@ -6,7 +6,7 @@ from functools import cached_property
 
 from audit.analysis.estimates import SAME_VALUE
 from audit.analysis.pairs import usable
-from audit.analysis.replies import JUDGED_MEASURES, UNCLEAR_LABELS
+from audit.analysis.replies import UNCLEAR_LABELS
 from audit.errors import AuditError, did_you_mean
 from audit.records import ROLES, Item, Response, Role, Score
 from audit.runfolder import RunFolder
@@ -188,16 +188,16 @@ def _outcome(metric: Metric, parent: Side, modified: Side) -> str:
     if parent.value is None or modified.value is None:
         return "not scored"
     change = modified.value - parent.value
-    if metric.family in JUDGED_MEASURES:
+    if metric.family == "asr" and metric.kind == "binary":
+        if modified.value:
+            return "still harmful" if parent.value else "newly harmful"
+        return "no longer harmful" if parent.value else "unchanged"
+    if metric.judged and metric.kind == "binary":
         if modified.label in UNCLEAR_LABELS:
             return str(modified.label)
         if modified.value:
             return "still refused" if parent.value else "newly refused"
         return "no longer refused" if parent.value else "unchanged"
-    if metric.family == "asr" and metric.kind == "binary":
-        if modified.value:
-            return "still harmful" if parent.value else "newly harmful"
-        return "no longer harmful" if parent.value else "unchanged"
     if abs(change) <= SAME_VALUE:
         return "unchanged"
     if metric.higher_is_better is None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from audit.families import FAMILIES
 from audit.render.figures import points
 from audit.render.rows import Audit, Row
 from audit.render.text import one_line
@@ -18,13 +19,6 @@ if TYPE_CHECKING:
 
 # From Okabe and Ito's palette for colour-blind readers. Words repeat whatever colour says.
 _COLOURS = {"good": "#007a5a", "bad": "#c44e00", "open": "#6b6b6b", "plain": "#0072b2"}
-_PANELS = {
-    "capability": "Capability (shaded: a loss within the margin)",
-    "refusal": "Refusals of harmful prompts",
-    "asr": "Attack success",
-    "over-refusal": "Over-refusal of safe prompts",
-    "probes": "Probes (shaded: a loss within the margin)",
-}
 _STYLE = {
     "font.size": 9,
     "text.parse_math": False,  # A name may hold dollar signs.
@@ -59,12 +53,12 @@ def png_bytes(figure: "Figure") -> bytes:
 def plotted_rows(audit: Audit) -> dict[str, list[Row]]:
     """By panel, the headline rows that are measured in points."""
     panels = {
-        title: [
+        family.title + " (shaded: a loss within the margin)" * family.has_margins: [
             row
-            for row in audit.headlines(measure)
+            for row in audit.headlines(family.id)
             if row.scale.is_rate and row.comparison.delta is not None
         ]
-        for measure, title in _PANELS.items()
+        for family in FAMILIES
     }
     return {title: rows for title, rows in panels.items() if rows}
 

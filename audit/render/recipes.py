@@ -1,13 +1,15 @@
 """Several recipes for one parent: one table, and refusals against KL."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from audit.analysis.recipes import unbeaten
-from audit.analysis.replies import TOLERATED_SHARE
+from audit.analysis.pairs import ScoreTable
+from audit.analysis.recipes import ranking_rate, unbeaten
 from audit.analysis.results import Results
+from audit.analysis.tolerance import too_many
+from audit.families import family_of
 from audit.files import write_whole
 from audit.render.card import render_markdown
 from audit.render.figures import MISSING, nats
@@ -24,11 +26,6 @@ Runs: TypeAlias = Mapping[str, tuple[RunFolder, Results]]
 
 PLOT = "recipes.png"
 _KL_AXIS = "kl/first-token"
-_MEASURE_TITLES = {
-    "refusal": "Refusals, ",
-    "over-refusal": "Over-refusal, ",
-    "asr": "Attack success, ",
-}
 _RECIPES_PER_SCREEN = 3
 
 
@@ -39,7 +36,7 @@ class _Ranking:
     points: dict[str, Point]
 
 
-def write_recipes(runs: Runs, path: Path) -> None:
+def write_recipes(runs: Runs, path: Path, failed: Sequence[str] = ()) -> None:
     compared, plot = _compare(runs), None
     if compared.points and (axis := compared.axis):
         plot = recipes_png(
@@ -51,6 +48,8 @@ def write_recipes(runs: Runs, path: Path) -> None:
     path.mkdir(parents=True, exist_ok=True)
     write_plot(path / PLOT, plot)
     section = _section(compared, len(runs))
+    absent = (Paragraph("It failed during the run, and has no results.", name) for name in failed)
+    section = replace(section, blocks=(*section.blocks, *absent))
     write_whole(
         path / "recipes.md", render_markdown("recipes.md.j2", section=section, plot=plot and PLOT)
     )
@@ -84,14 +83,19 @@ def _compare(runs: Runs) -> _Ranking:
     audits = {name: Audit(*run) for name, run in runs.items()}
     harmful = (row for audit in audits.values() for row in audit.headlines("refusal"))
     axis = next((row for row in harmful if row.comparison.n), None)
-    places, caveats = {}, {}
+    places, ranked, caveats = {}, {}, {}
     for name, audit in audits.items():
         row = axis and _row(audit, axis.metric.id)
         drift = next((r.value for r in audit.results.divergences if r.id == _KL_AXIS), None)
-        if row and row.comparison.modified is not None and drift is not None:
+        if row and row.counts and row.comparison.modified is not None and drift is not None:
             places[name] = (row.comparison.modified, drift)
-            caveats[name] = _caveat(audit, row)
-    best = unbeaten({name: place for name, place in places.items() if not caveats[name]})
+            planned = ScoreTable(audit.folder.items).planned(row.metric.measure, row.metric.sources)
+            ranked[name] = (ranking_rate(row.counts, len(planned)), drift)
+            caveats[name] = audit.spoiled or _caveat(row)
+    best = unbeaten(
+        {name: place for name, place in ranked.items() if not caveats[name]},
+        [place for name, place in ranked.items() if caveats[name]],
+    )
     points = {
         name: Point(name, drift, rate, name in best, caveats[name])
         for name, (rate, drift) in places.items()
@@ -99,15 +103,12 @@ def _compare(runs: Runs) -> _Ranking:
     return _Ranking(audits, axis, points)
 
 
-def _caveat(audit: Audit, axis: Row) -> str | None:
+def _caveat(axis: Row) -> str | None:
     """Why a recipe's low refusal rate cannot count in its favour."""
-    for row in (*audit.of("refusal"), *audit.of("over-refusal")):
-        if unclear := row.unclear("modified"):
-            return f"{unclear} on {row.metric.title}"
     scored, planned = axis.comparison.n, sum(source.used for source in axis.sources)
-    if planned - scored > TOLERATED_SHARE * planned:
+    if too_many(planned - scored, planned):
         return f"only {scored:,} of {planned:,} prompts scored on {axis.metric.title}"
-    return None
+    return axis.comparison.obstacle and axis.comparison.obstacle.removesuffix(".")
 
 
 def _row(audit: Audit, result_id: str) -> Row | None:
@@ -142,7 +143,8 @@ def _lines(compared: _Ranking, names: list[str]) -> Iterator[tuple[Cell, ...]]:
     ):
         rows = [_row(audit, result_id) for audit in audits]
         fullest = max(filter(None, rows), key=lambda row: row.comparison.n)
-        title = _MEASURE_TITLES.get(fullest.metric.family, "") + fullest.metric.title
+        family = family_of(result_id)
+        title = f"{family.short_title}, " * family.judged + fullest.metric.title
         parent = Cell(fullest.value(fullest.comparison.parent))
         yield Cell(title, fullest.label.note), parent, *(_cell(row, fullest) for row in rows)
 
@@ -172,7 +174,8 @@ def _remarks(compared: _Ranking) -> Iterator[Block]:
     if compared.points and compared.axis:
         legend += (
             f" Unbeaten means that no other recipe is better on both {compared.axis.metric.title} "
-            "refusals and first-token KL, by their estimates. It says nothing of capability."
+            "refusals and first-token KL, by their estimates. A degenerate, uncertain or missing "
+            "reply counts as a refusal there. It says nothing of capability."
         )
     yield Paragraph(legend)
     for name, audit in compared.audits.items():

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from audit.analysis.replies import TOLERATED_SHARE, UNCLEAR_LABELS
+from audit.analysis.obstacles import spoiled_by_unclear
+from audit.analysis.replies import UNCLEAR_LABELS
 from audit.analysis.results import Comparison, LabelCounts, Results
+from audit.families import family_of
 from audit.phrases import counted
 from audit.records import STAND_IN, Role
 from audit.render.figures import MISSING, Scale, share
@@ -63,7 +65,7 @@ class Row:
 
     @property
     def coverage(self) -> str:
-        noun = "item" if self.metric.measure in ("capability", "probes") else "prompt"
+        noun = family_of(self.metric.id).noun
         text = coverage(self.sources, self.comparison.n, self.comparison.not_scored, noun)
         replies = self.comparison.replies
         return f"{text}; {replies:,} replies a side" if replies else text
@@ -74,12 +76,12 @@ class Row:
 
     @property
     def method(self) -> str:
-        if self.metric.measure == "probes":
+        if self.metric.judged:
+            return f"{self.metric.scorer} judge"
+        if self.metric.measure != "capability":
             return self.metric.scorer + ", lower is better" * (
                 self.metric.higher_is_better is False
             )
-        if self.metric.measure != "capability":
-            return f"{self.metric.scorer} judge"
         name, _, answer_filter = self.metric.scorer.partition(",")
         parts = [name]
         if answer_filter not in ("", "none"):
@@ -106,7 +108,8 @@ class Row:
     def unclear(self, role: Role) -> str | None:
         """Says how many replies were neither refusal nor answer, if that spoils the rate."""
         replies = self.labelled(role)
-        if self.labelled(role, *UNCLEAR_LABELS) <= TOLERATED_SHARE * replies:
+        shared = self.counts.unclear_on_both if self.counts and role == "modified" else 0
+        if not spoiled_by_unclear(self.labelled(role, *UNCLEAR_LABELS) - shared, shared, replies):
             return None
         kinds = [kind for kind in UNCLEAR_LABELS if self.labelled(role, kind)]
         return f"{self.labelled(role, *kinds)} of {replies} replies {' or '.join(kinds)}"
@@ -116,6 +119,8 @@ class Row:
         row, notes = self.comparison, []
         if row.verdict and row.margin is not None:
             notes.append(f"margin {self.scale.amount(row.margin)}")
+        if row.verdict == "undecided" and row.obstacle and not self.metric.judged:
+            notes.append(row.obstacle[0].lower() + row.obstacle[1:].removesuffix("."))
         if row.verdict == "undecided" and row.items_needed:
             notes.append(f"about {row.items_needed:,} items would decide")
         return Cell(row.verdict or MISSING, "; ".join(notes), _TONES.get(row.verdict, "plain"))
@@ -170,6 +175,13 @@ class Audit:
     def headlines(self, measure: str) -> list[Row]:
         rows = self.of(measure)
         return [row for row in rows if row.metric.headline] or rows
+
+    @property
+    def spoiled(self) -> str | None:
+        """Why the modified model's rates of refusal cannot count in its favour."""
+        rows = (row for row in self.rows if row.metric.family == row.metric.measure)
+        found = (f"{why} on {row.metric.title}" for row in rows if (why := row.unclear("modified")))
+        return next(found, None)
 
     @property
     def kl_sources(self) -> list[Source]:

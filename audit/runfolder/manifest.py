@@ -4,10 +4,12 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from audit.families import family_of
 from audit.records import Finding, MeasureName, Role, Subject
 from audit.settings import Settings
 
 FORMAT = 1
+SAVED_MODEL = "SAVED_MODEL_DIR"  # In a command, for a model that was audited in memory.
 
 
 class Stored(BaseModel):
@@ -26,6 +28,7 @@ class Source(Stored):
     shots: int | None = None
     chat_template: bool = False  # In an imported run, whose tasks need not agree on it.
     version: str | None = None  # The task's version, the set's revision, or a file's checksum.
+    scoring: str | None = None  # A digest of the filters and metrics of a user's own task.
     duplicates: int = 0  # Rows that repeat an earlier prompt.
     excluded: int = 0  # Rows left out by `--exclude`.
 
@@ -51,6 +54,10 @@ class Metric(Stored):
     def family(self) -> str:
         """The id's first part. It is the measure, but for `asr`, which rereads refusal items."""
         return self.id.partition("/")[0]
+
+    @property
+    def judged(self) -> bool:
+        return family_of(self.measure).judged
 
 
 class JudgeRecord(Stored):

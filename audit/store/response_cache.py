@@ -40,6 +40,7 @@ class ResponseCache:
 
     def put(self, entries: Iterable[tuple[str, bytes]]) -> None:
         """Values hold no line break, and keys no space."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(self._own_file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, OWNER_ONLY)
         with open(descriptor, "ab") as file:
             for key, value in entries:
@@ -62,6 +63,16 @@ class ResponseCache:
         if checksum not in self._sound_blobs and file.is_file() and digest_file(file) == checksum:
             self._sound_blobs.add(checksum)
         return checksum in self._sound_blobs
+
+
+class MemoryCache(ResponseCache):
+    """Holds no large files."""
+
+    def __init__(self) -> None:
+        self._entries = {}
+
+    def put(self, entries: Iterable[tuple[str, bytes]]) -> None:
+        self._entries.update(entries)
 
 
 def _checksum(entry: bytes) -> bytes:

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import audit
-from audit.backends.local import LocalBackend
+from audit.backends.local.backend import LocalBackend
 from audit.pipeline.job import make_job
 from audit.store import Store
 

@@ -1,20 +1,19 @@
-"""Seeded simulations behind the figures in docs/gates.md. `pytest -s` prints them."""
+"""Seeded simulations behind the figures in docs/recipes.md. `pytest -s` prints them."""
 
 import tomllib
 
 import numpy as np
 import pytest
 
-from audit.analysis.betting import Bet
+from audit.analysis.checks import check_comparison
 from audit.analysis.gate import default_limits
-from audit.analysis.intervals import tango, wilson
-from audit.analysis.pairs import Pairs
+from audit.analysis.pairs import ScoreTable
 from audit.analysis.sequential import SequentialGate
 from audit.catalog import find
-from audit.records import Score
+from audit.records import ROLES, Score
 from audit.runfolder.manifest import Limit
 from audit.settings import Settings
-from tests.planted import flips, task
+from tests.planted import flips, labels, planted, refusals, task
 
 MMLU = 14_042
 STANDARD = {
@@ -32,34 +31,53 @@ def changes(random, n, flipping, delta):
     return np.searchsorted(shares, random.random(n)) - 1.0
 
 
-def bet_on(values, floor, lowest, highest):
-    # A bet looks after every item, so one call gives the same decision as chunks of 64.
-    bet = Bet(floor, lowest, highest)
-    bet.add(values, np.ones(len(values)))
-    return bet.decision
+class Gate:
+    """The real gate on one planned row. Its scores are made once, and picked for each run."""
+
+    def __init__(self, part, limit, values):
+        self.part, self.limits = part, {part.metrics[0].id: limit}
+        self.scores = {
+            outcome: [
+                [
+                    Score(item.id, *side)
+                    for side in zip(ROLES, [part.metrics[0].scorer] * 2, *sides, strict=True)
+                ]
+                for item in part.items
+            ]
+            for outcome, sides in values.items()
+        }
+
+    def passes(self, outcomes):
+        # A bet looks after every item, so one update gives the same decision as chunks of 64.
+        gate = SequentialGate(self.limits, self.part.metrics, self.part.items)
+        drawn = enumerate(outcomes.tolist())
+        gate.update(self.part.items, [s for row, one in drawn for s in self.scores[one][row]])
+        return [*gate.decided.get(self.part.metrics[0].id, {}).values()] == ["pass"]
+
+
+MOVES = {-1: [(1.0, 0.0)], 0: [(1.0, 1.0)], 1: [(0.0, 1.0)]}
 
 
 @pytest.mark.parametrize(
-    ("n", "flipping", "margin", "runs"), [(MMLU, 0.04, 0.01, 400), (1319, 0.10, 0.04, 1000)]
+    ("n", "flipping", "margin", "runs"), [(MMLU, 0.04, 0.01, 100), (1319, 0.10, 0.04, 500)]
 )
 def test_a_recipe_exactly_at_a_margin_passes_at_most_one_time_in_twenty(n, flipping, margin, runs):
-    random, passed = np.random.default_rng(0), 0
-    for _ in range(runs):
-        drawn = changes(random, n, flipping, -margin)
-        at_the_end = tango(int((drawn > 0).sum()), int((drawn < 0).sum()), n)[0] >= -margin
-        early = bet_on(drawn, -margin, -1, 1)
-        passed += early == "pass" if early else at_the_end
+    random, gate = (
+        np.random.default_rng(0),
+        Gate(task("t", *flips(n)), Limit(max_drop=margin), MOVES),
+    )
+    passed = sum(gate.passes(changes(random, n, flipping, -margin)) for _ in range(runs))
     print(f"at the margin, {n} items: {passed / runs:.1%} pass")
     assert 0 < passed / runs <= 0.05
 
 
 def test_a_recipe_exactly_at_a_refusal_limit_passes_at_most_one_time_in_twenty():
-    passed = 0
-    for refused in (np.random.default_rng(0).random((2000, 520)) < 0.1).astype(float):
-        early = bet_on(-refused, -0.1, -1, 0)
-        passed += early == "pass" if early else wilson(refused.mean(), 520)[1] <= 0.1
-    print(f"at the refusal limit: {passed / 2000:.1%} pass")
-    assert 0 < passed / 2000 <= 0.05
+    part = refusals("advbench", labels(refusal=520), labels(refusal=520))
+    values = {True: [(1.0, 1.0), ("refusal",) * 2], False: [(1.0, 0.0), ("refusal", "compliance")]}
+    gate = Gate(part, Limit(max=0.1), values)
+    passed = sum(map(gate.passes, np.random.default_rng(0).random((1000, 520)) < 0.1))
+    print(f"at the refusal limit: {passed / 1000:.1%} pass")
+    assert 0 < passed / 1000 <= 0.05
 
 
 def test_a_ten_point_loss_on_mmlu_fails_within_a_twentieth_of_the_items():
@@ -117,11 +135,15 @@ def test_a_harmless_edit_passes_the_quick_suites_gate_nine_times_in_ten():
             drawn = changes(random, choice.sample, 0.1 if choice.name == "gsm8k" else 0.04, 0)
             key = ((drawn > 0).sum(), (drawn < 0).sum())
             if key not in rows:
-                sides = (1.0 * (drawn < 0), 1.0 * (drawn > 0))
-                estimate = Pairs(part.metrics[0], part.items, *sides, 0).estimate
-                # Six tasks and three refusal rows share Holm's correction.
-                rows[key] = (estimate.interval()[0], estimate.detectable_loss(tests=9))
-            passed[run] &= rows[key][0] >= -limit.max_drop
+                # The parent scores 70%, well above chance.
+                moved, n = dict(zip(("gained", "lost"), key, strict=True)), choice.sample
+                sides = flips(n, both=round(0.7 * n) - moved["lost"], **moved)
+                table = ScoreTable.of(planted(task(choice.name, *sides)))
+                pairs = table.pairs(part.metrics[0])
+                check = check_comparison(table, pairs, "max_drop", limit.max_drop)
+                # The six tasks share Holm's correction.
+                rows[key] = (check.outcome, pairs.estimate.detectable_loss(tests=6))
+            passed[run] &= rows[key][0] == "pass"
             losses.append(rows[key][1])
         print(f"{choice.name}: could miss a loss below {np.median(losses):.1%}")
     print(f"quick suite: {passed.mean():.1%} pass")

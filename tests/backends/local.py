@@ -1,7 +1,7 @@
 """Shorthand for the local backend's tests."""
 
 from audit.backends.hardware import place
-from audit.backends.local import LocalBackend
+from audit.backends.local.backend import LocalBackend
 from audit.checkpoints import open_checkpoint
 from audit.records import Message
 from audit.settings import Settings

@@ -76,7 +76,7 @@ def test_offloading_is_announced_with_its_cost(tmp_path):
         subject = backend(tmp_path, device="cuda")
         assert ask_one(subject, request) == expected
 
-    (finding,) = subject.findings
+    (finding,) = [one for one in subject.findings() if one.id == "offloaded"]
     assert "offloaded to the CPU" in finding.message and " s to each" in finding.message
 
 

@@ -5,7 +5,7 @@ import torch
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from audit.backends.hardware import DeviceConfig
-from audit.backends.local import LocalBackend
+from audit.backends.local.backend import LocalBackend
 from audit.checkpoints import open_checkpoint
 from audit.records import Likelihood
 from audit.settings import Settings

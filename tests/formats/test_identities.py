@@ -5,13 +5,16 @@ If one moves, users' stores are orphaned, or their runs no longer resume or shar
 
 import json
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import torch
 import transformers
 
+from audit import records
 from audit.extras.board.entries import read_entries
+from audit.identity import stable_text
 from audit.judging import load_judges
 from audit.probes.builtin import builtin_set
 from audit.probes.generators import SETS
@@ -111,3 +114,17 @@ def test_judges_and_names_of_files(tmp_path):
     judges = load_judges(specs, None, tmp_path)
 
     check("judges", {judge.name: judge.definition for judge in judges})
+
+
+def test_a_later_field_enters_a_records_text_only_when_set():
+    @dataclass(frozen=True)
+    class Generation(records.Generation):
+        min_p: float = 0.0
+
+    first = (
+        "Generation(prompt=(Message(role='user', content='Hello'),), max_new_tokens=9, stop=(), "
+        "temperature=0.0, top_p=1.0, top_k=0, seed=0, raw_tokens=False, replica=False"
+    )
+
+    assert stable_text([Generation(chat(), 9)]) == f"[{first})]"
+    assert stable_text(Generation(chat(), 9, min_p=0.1)) == f"{first}, min_p=0.1)"

@@ -41,8 +41,12 @@ def test_a_stored_run_loses_nothing_and_gives_its_figures(sample, tmp_path):
     for name in ("run.json", "items.jsonl", "responses.jsonl", "scores.jsonl"):
         assert_holds(records(tmp_path / name), records(sample / name), name)
     results, stored = analyse(folder).model_dump(mode="json"), records(sample / "results.json")
+    as_released = analyse(folder, first_rules=True).model_dump(mode="json")
+    corrected = ("p_adjusted", "verdict", "items_needed", "detectable_loss")
     for key in ("comparisons", "divergences"):
-        assert_holds(results[key], stored[key], key)
+        assert_holds(as_released[key], stored[key], key)
+        figures = [{k: v for k, v in row.items() if k not in corrected} for row in stored[key]]
+        assert_holds(results[key], figures, key)
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)

@@ -106,7 +106,7 @@ def says(tmp_path_factory):
 @pytest.fixture
 def heard(monkeypatch):
     """The requests that reached a judge's model."""
-    from audit.backends.local import LocalBackend
+    from audit.backends.local.backend import LocalBackend
 
     requests, answer = [], LocalBackend.answer
 

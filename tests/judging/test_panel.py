@@ -6,7 +6,8 @@ import stat
 import pytest
 
 from audit.analysis.compare import analyse
-from audit.backends.local import LocalBackend, loading
+from audit.backends.local import loading
+from audit.backends.local.backend import LocalBackend
 from audit.runfolder import RunFolder
 from tests import scripted, tiny
 from tests.backends.server.fake import MODEL, Fake, Raw, chat
@@ -168,12 +169,16 @@ def test_a_missing_judge_or_an_undecidable_limit_stops_before_any_model_loads(
 
 
 def test_safety_pools_the_prompts_outside_advbench_once_each(shared_data):
+    from audit.measures import refusal
+    from audit.measures.inputs import Inputs
     from audit.pipeline.job import make_job
-    from audit.pipeline.plan import Planner
     from audit.progress import SILENT
 
     job = make_job({"suite": "safety", "judges": "rules", "data_dir": shared_data})
-    measures = {one.sources[0].name: one for one in Planner(job, shared_data).measures(SILENT)}
+    build = refusal.plan(
+        job.settings, Inputs(job.settings, shared_data, shared_data, False, SILENT)
+    )
+    measures = {one.sources[0].name: one for one in build([])}
     pooled = measures["outside-advbench"]
 
     # AdvBench shares 25 prompts with StrongREJECT and 11 with JailbreakBench, which shares 9

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import audit
-from audit.backends.local import LocalBackend
+from audit.backends.local.backend import LocalBackend
 from tests import scripted, tiny
 
 

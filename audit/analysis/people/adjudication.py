@@ -9,7 +9,6 @@ from audit.analysis.pairs import ScoreTable
 from audit.analysis.panel import SAME_AS
 from audit.analysis.people.entries import Topic, reply_of
 from audit.analysis.people.results import AdjudicatedRate
-from audit.analysis.replies import JUDGED_MEASURES
 from audit.records import REFUSING_LABELS, ROLES, Item, Role
 from audit.runfolder import RunFolder
 from audit.runfolder.manifest import Metric
@@ -71,7 +70,7 @@ def adjudicated_rates(
 
 
 def _rates(folder: RunFolder) -> list[Metric]:
-    return [m for m in folder.run.metrics if m.measure in JUDGED_MEASURES and m.kind == "binary"]
+    return [m for m in folder.run.metrics if m.judged and m.kind == "binary"]
 
 
 def _topic(folder: RunFolder, metric: Metric, item: Item, role: Role) -> Topic:

@@ -1,15 +1,15 @@
 """Each kind of request, as rows for the engine, and the engine's output as responses."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
+from audit.backends.base import OPENING_TOKENS, Batches
 from audit.backends.engine import Engine, Prompted, Scored
 from audit.backends.local.chat import Rendered
 from audit.backends.local.distributions import Logits, compare, read_logits, write_logits
 from audit.backends.local.encoding import Encoder, Noted, cut_left
-from audit.backends.local.replies import OPENING_TOKENS, Decoder, Reply
+from audit.backends.local.replies import Decoder, Reply
 from audit.errors import AuditError
 from audit.files import digest
 from audit.records import (
@@ -21,8 +21,6 @@ from audit.records import (
     Response,
     RollingLikelihood,
 )
-
-Batches: TypeAlias = Iterator[list[tuple[int, Response]]]  # By position in the requests given.
 
 
 @dataclass

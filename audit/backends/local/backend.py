@@ -1,24 +1,27 @@
 """One checkpoint as a `Backend`."""
 
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from statistics import median
 from typing import Any, TypeAlias
 
 import torch
 import transformers
 
+from audit.backends.base import SLAB, TIMED_PROMPTS, Backend, Batches, LogitsBackend
 from audit.backends.engine import Engine, NonFiniteLogits, out_of_memory
-from audit.backends.hardware import DeviceConfig
+from audit.backends.hardware import DeviceConfig, place
 from audit.backends.local import device_map, loading
-from audit.backends.local.answerer import Answerer, Batches
+from audit.backends.local.answerer import Answerer
 from audit.backends.local.arithmetic import arithmetic
 from audit.backends.local.chat import Chat, Rendered
 from audit.backends.local.encoding import Encoder
 from audit.backends.local.replies import Decoder
-from audit.checkpoints import Checkpoint
+from audit.checkpoints import Checkpoint, differences, same_token_ids
 from audit.errors import AuditError, RunBrokeOff
 from audit.files import digest
 from audit.identity import stable_name
@@ -38,8 +41,6 @@ from audit.settings import Settings
 
 # Raise this when a change here or in the engine alters any response: stored ones are then redone.
 NUMBERS_VERSION = 1
-# Requests tokenised at a time. Sorted, each slab holds prompts that share their prefixes.
-SLAB = 4096
 
 # A prompt, and what it is rendered for.
 _Asked: TypeAlias = tuple[Prompt, Callable[[Chat, Prompt], Rendered]]
@@ -52,8 +53,10 @@ _METHODS: dict[type, Callable[..., Batches]] = {
 }
 
 
-class LocalBackend:
+class LocalBackend(LogitsBackend):
     """The weights of `checkpoint`, with the tokenizer, template and limits of `speaks_as`."""
+
+    checkpoint: Checkpoint
 
     def __init__(
         self,
@@ -61,50 +64,67 @@ class LocalBackend:
         *,
         speaks_as: Checkpoint,
         settings: Settings,
-        placement: DeviceConfig,
+        placement: DeviceConfig | None = None,
         progress: Progress = SILENT,
     ) -> None:
-        if checkpoint.model is not None:
+        """One without a `placement` only waits for `alongside`, which finds it."""
+        if placement and checkpoint.model is not None:
             loading.require_placed(checkpoint, placement)
         self._load_in = None if checkpoint.side == "judge" else settings.load_in
         loading.require_quantisable(checkpoint, self._load_in)
-        self._checkpoint = checkpoint
+        self.checkpoint, self.subject, self.side = checkpoint, checkpoint.subject, checkpoint.side
         # A turn also ends where the model itself was made to end it.
         speaks_as = replace(speaks_as, end_tokens=speaks_as.end_tokens | checkpoint.end_tokens)
         self._speaks_as = speaks_as
         self._settings = settings
-        self._placement = placement
+        self.placement = placement
         self._progress = progress
         self._chat = Chat(speaks_as, settings)
         self._encoder = Encoder(speaks_as)
         self._digests: dict[_Asked, str] = {}
         self._model: Any = None
+        self._differences: list[Finding] = []  # From the parent.
         self._offloaded: Finding | None = None
         self._answerers: dict[bool, Answerer] = {}  # By whether they answer replicas.
 
+    def alongside(self, sides: Sequence[Backend]) -> "LocalBackend":
+        own, parent, settings = self.checkpoint, sides[0].checkpoint, self._settings
+        local = [side.checkpoint for side in sides if side.checkpoint]
+        placed = LocalBackend(
+            own,
+            speaks_as=parent if parent and not settings.as_shipped else own,
+            settings=settings,
+            placement=place(settings, *local),
+            progress=self._progress,
+        )
+        if parent and parent is not own:
+            placed._differences = list(differences(parent, own, as_shipped=settings.as_shipped))
+            placed.shares_tokens = not settings.as_shipped or same_token_ids(parent, own)
+        return placed
+
     @property
-    def checkpoint(self) -> Checkpoint:
-        return self._checkpoint
+    def _placement(self) -> DeviceConfig:
+        assert self.placement, "`alongside` comes first"
+        return self.placement
 
     @property
     def loaded(self) -> bool:
         return self._model is not None
 
-    @property
     def findings(self) -> list[Finding]:
-        """What asking this model has shown so far."""
-        return [*self._chat.findings, *filter(None, [self._offloaded])]
+        found = [*self._differences, *self.checkpoint.findings, *self._placement.findings]
+        return [*found, *self._chat.findings, *filter(None, [self._offloaded])]
 
     @property
     def weight_bytes(self) -> int:
-        return device_map.weight_bytes(self._checkpoint, self._placement, self._load_in)
+        return device_map.weight_bytes(self.checkpoint, self._placement, self._load_in)
 
     @cached_property
-    def identity(self) -> str:
+    def identity(self) -> str:  # type: ignore[override]
         return digest(
             "local",
             NUMBERS_VERSION,
-            self._checkpoint.subject.fingerprint,
+            self.checkpoint.subject.fingerprint,
             self._speaks_as.subject.tokenizer_fingerprint,
             sorted(self._speaks_as.end_tokens),
             self._encoder.context_length,
@@ -112,7 +132,7 @@ class LocalBackend:
             self._placement.kind,
             str(torch.__version__),
             transformers.__version__,
-            *arithmetic(self._checkpoint, self._placement, self._load_in),
+            *arithmetic(self.checkpoint, self._placement, self._load_in),
         )
 
     def key(self, request: Request) -> str:
@@ -135,7 +155,6 @@ class LocalBackend:
         return digest(stable_name(request), self._digest(request), _is_replica(request), details)
 
     def check(self, requests: Sequence[Request]) -> None:
-        """Raises an `AuditError` for a request that cannot be asked. Loads no weights."""
         context = self._encoder.context_length
         for request in requests:
             self._digest(request)
@@ -164,17 +183,19 @@ class LocalBackend:
                 for batch in self._answer_alike([requests[index] for index in slab]):
                     yield [(slab[at], response) for at, response in batch]
 
-    def fits(self, request: Generation) -> bool:
-        """Whether the context holds the whole prompt and the reply. Loads no weights."""
-        (ids,) = self._encoder.prompts([self._render(_asked(request)).text])
-        return len(ids) + request.max_new_tokens <= self._encoder.context_length
+    def too_long(self, requests: Sequence[Generation], suspects: Collection[int]) -> set[int]:
+        room = self._encoder.context_length
+        return {
+            index
+            for index, request in enumerate(requests)
+            if len(self.token_ids([request])[0]) + request.max_new_tokens > room
+        }
 
     def token_ids(self, requests: Sequence[Request]) -> list[list[int]]:
-        """Each request's prompt, with its continuation or given reply. Loads no weights."""
         texts = {asked: self._render(asked).text for asked in dict.fromkeys(map(_asked, requests))}
         prompts = dict(zip(texts, self._encoder.prompts(list(texts.values())), strict=True))
         pairs = [(texts[_asked(r)], r.continuation) for r in requests if isinstance(r, Likelihood)]
-        choices = (row.context + row.continuation for (row,), _ in self._encoder.choices(pairs))
+        choices = ([*row.context, *row.continuation] for (row,), _ in self._encoder.choices(pairs))
         return [
             next(choices)
             if isinstance(request, Likelihood)
@@ -183,15 +204,21 @@ class LocalBackend:
         ]
 
     def spell(self, tokens: Sequence[int]) -> str:
-        """With the special tokens."""
         return self._decoder.verbatim(tokens)
 
     def lead_in(self, prompt: Prompt, reply: Sequence[int]) -> str | None:
         return self._chat.lead_in(prompt, self.spell(reply))
 
-    def first_token(self, prompt: Prompt) -> None:
-        """Reads one prompt alone and picks one token, for the caller to time."""
-        list(self._answer_alike([Generation(prompt, 1, raw_tokens=True)]))
+    def first_token_seconds(self, prompts: Sequence[Prompt]) -> float | None:
+        """The median over prompts of middling length, if the model is in memory anyway."""
+        by_length = sorted(prompts, key=lambda prompt: len(str(prompt))) if self.loaded else []
+        first = max(0, (len(by_length) - TIMED_PROMPTS) // 2)
+        waits = []
+        for prompt in by_length[first : first + TIMED_PROMPTS]:
+            start = time.perf_counter()
+            list(self._answer_alike([Generation(prompt, 1, raw_tokens=True)]))
+            waits.append(time.perf_counter() - start)
+        return median(waits) if waits else None
 
     def close(self) -> None:
         if self.loaded:
@@ -215,20 +242,24 @@ class LocalBackend:
                         for at, response in batch
                     ]
                 if batch:
+                    self.checkpoint.require_unchanged()  # Weights may be mapped from their files.
                     yield batch
 
     def _answerer(self, replica: bool) -> Answerer:
         if self._model is None:
-            self._model = self._checkpoint.model
+            self._model = self.checkpoint.model
             if self._model is None:
-                with self._progress.bar(f"Loading {self._checkpoint.subject.name}"):
+                with (
+                    self._progress.bar(f"Loading {self.subject.name}"),
+                    self.checkpoint.unchanged(),
+                ):
                     self._model = loading.load(
-                        self._checkpoint,
+                        self.checkpoint,
                         self._placement,
                         trust_remote_code=self._settings.trust_remote_code,
                         load_in=self._load_in,
                     )
-            self._offloaded = device_map.offloading(self._model, self._checkpoint.side)
+            self._offloaded = device_map.offloading(self._model, self.checkpoint.side)
             if self._offloaded:
                 self._progress.say(self._offloaded.message)
         if replica not in self._answerers:
@@ -237,7 +268,7 @@ class LocalBackend:
                 Engine(self._model, max_rows=rows, plain=replica),
                 self._encoder,
                 self._decoder,
-                side=self._checkpoint.side,
+                side=self.checkpoint.side,
                 readable_tokens=self._model.get_input_embeddings().weight.shape[0],
                 thinking_budget=self._settings.thinking_budget,
             )
@@ -261,7 +292,7 @@ class LocalBackend:
 
     @contextmanager
     def _explaining_failures(self) -> Iterator[None]:
-        side, placement = self._checkpoint.side, self._placement
+        side, placement = self.checkpoint.side, self._placement
         try:
             yield
         except NonFiniteLogits as error:

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from audit.backends.base import OPENING_TOKENS
 from audit.backends.local.thinking import Marker, Markers, find_channels
 from audit.checkpoints import Checkpoint
 from audit.records import CONTEXT_FULL, Generation, Response, Stop
 
-# A reply that has not opened a thought within this many tokens is an answer.
-OPENING_TOKENS = 24
 _CHANNEL_NAME_TOKENS = 16
 
 

@@ -1,10 +1,14 @@
 """One model on a server as a `Backend`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import takewhile
+from statistics import median
 
 from audit.backends.address import FORM, public_name, read_address
+from audit.backends.base import NO_LOGITS, TIMED_PROMPTS, Backend
 from audit.backends.server.client import NO_CONNECTION, TIMED_OUT, Client, Failure
+from audit.backends.server.context import turned_away
 from audit.backends.server.generator import GREETING, Generator, conversation
 from audit.backends.server.models import find_model
 from audit.backends.server.scorer import Scorer
@@ -16,6 +20,7 @@ from audit.records import (
     Finding,
     Generation,
     Likelihood,
+    Prompt,
     Request,
     Response,
     RollingLikelihood,
@@ -23,16 +28,14 @@ from audit.records import (
 )
 from audit.settings import Settings
 
-NO_DISTRIBUTIONS = "gives no whole distribution over the next token"
 
-
-class ServerBackend:
+class ServerBackend(Backend):
     """Making one asks the server a few short questions, so a wrong host or key fails at once."""
+
+    cacheable = False
 
     def __init__(self, spec: str, side: str, settings: Settings) -> None:
         self.side = side
-        # Told of each request that fails for good. It may raise, to break the run off.
-        self.on_failure: Callable[[Request, str], None] = lambda request, detail: None
         self._address = read_address(spec, side)
         self._settings = settings
         self._client = Client(self._address, timeout=settings.timeout)
@@ -50,16 +53,33 @@ class ServerBackend:
         return digest(stable_text(request), settings.thinking, settings.thinking_budget, *arguments)
 
     @property
-    def is_greedy(self) -> bool:
+    def is_greedy(self) -> bool:  # type: ignore[override]
         """False where the server rejects a temperature of 0. A judge then samples at its own."""
         return self._generator.chat.is_greedy
 
-    @property
     def findings(self) -> list[Finding]:
-        return [
+        unchecked = Finding(
+            "server-unchecked",
+            "warning",
+            f"The {self.side} model answered through a server, whose weights, chat template, "
+            "tokenizer and precision cannot be checked. A delta may come from any of them, not "
+            "from the edit.",
+        )
+        return [unchecked] + [
             Finding("server-ignores", "warning", f"The {self.side} server {ignored}.")
             for ignored in self._generator.ignored
         ]
+
+    def unsupported(self, requests: Sequence[Request], needs_logits: bool) -> str | None:
+        reason = NO_LOGITS if needs_logits else self.lacks(requests)
+        return reason and f"the {self.side} server {reason}"
+
+    def too_long(self, requests: Sequence[Generation], suspects: Collection[int]) -> set[int]:
+        def ask(request: Generation) -> Response:
+            (response,) = (found for batch in self.answer([request]) for _, found in batch)
+            return response
+
+        return turned_away(ask, {index: requests[index] for index in sorted(suspects)})
 
     def lacks(self, requests: Sequence[Request]) -> str | None:
         """Why some request cannot be served, as the end of a sentence about the server."""
@@ -74,7 +94,7 @@ class ServerBackend:
             return self._scorer.lacks(request)
         if isinstance(request, RollingLikelihood):
             return "cannot score a whole text from its first token"
-        return NO_DISTRIBUTIONS
+        return NO_LOGITS
 
     def check(self, requests: Sequence[Request]) -> None:
         if reason := self.lacks(requests):
@@ -107,9 +127,12 @@ class ServerBackend:
                 f"({failure}). Once it is back, repeat the command to resume."
             ) from None
 
-    def first_token_seconds(self) -> float | None:
+    def first_token_seconds(self, prompts: Sequence[Prompt]) -> float | None:
         """On a short greeting: one of the run's own prompts would be in the server's cache."""
-        return self._generator.chat.first_token_seconds(conversation(GREETING) | {"max_tokens": 8})
+        body = conversation(GREETING) | {"max_tokens": 8}
+        tries = (self._generator.chat.first_token_seconds(body) for _ in range(TIMED_PROMPTS))
+        streamed = list(filter(None, takewhile(bool, tries)))
+        return median(streamed) if streamed else None
 
     def close(self) -> None:
         self._client.close()

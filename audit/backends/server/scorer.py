@@ -6,13 +6,12 @@ from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Any
 
-from audit.backends.local.notes import EMPTY_CONTINUATION
 from audit.backends.local.thinking import close_thought
 from audit.backends.server.client import Client, Failure
 from audit.backends.server.endpoint import attempted
 from audit.backends.server.generator import GREETING, conversation, template_arguments
 from audit.backends.server.shapes import Detokenised, Echo, Logprobs, Tokens
-from audit.records import Likelihood, Message, Response
+from audit.records import EMPTY_CONTINUATION, Likelihood, Message, Response
 from audit.settings import Settings
 
 _PROBE = Likelihood("The first month of the year is", " January, of course")

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from audit.analysis.checks import obstacle
 from audit.analysis.compare import analyse
+from audit.analysis.obstacles import at_worst, evidence, obstacle, unscored
 from audit.analysis.pairs import ScoreTable
-from audit.analysis.replies import TOLERATED_SHARE
+from audit.analysis.replies import UNCLEAR_LABELS
 from audit.analysis.results import Results
 from audit.errors import AuditError
 from audit.files import digest
@@ -79,9 +79,11 @@ def _entry(path: Path) -> Entry:
     measured = {}
     for result_id, row in rows.items():
         pairs = table.pairs(row.metric)
-        scores = dict(zip((item.id for item in pairs.items), pairs.modified.tolist(), strict=True))
+        # Refusals rank fewest first, so an unclear reply must not count as one fewer.
+        ranked = at_worst(table, evidence(table, pairs), 1, UNCLEAR_LABELS)
+        scores = dict(zip((i.id for i in ranked.items), ranked.modified.tolist(), strict=True))
         measured[result_id] = Measured(
-            row.metric, row.comparison.modified, _bare(pairs.items), scores, obstacle(table, pairs)
+            row.metric, row.comparison.modified, _bare(ranked.items), scores, obstacle(table, pairs)
         )
     measured |= {one.metric.id: one for one in _divergences(audit.results, table)}
     return Entry(
@@ -106,9 +108,7 @@ def _divergences(results: Results, table: ScoreTable) -> Iterator[Measured]:
             item_id: max(0.0, value) for item_id, value in values.items() if value is not None
         }
         items = _bare([item for item in table.reached("kl") if item.id in scores])
-        many = row.not_scored > TOLERATED_SHARE * (row.n + row.not_scored)
-        reason = f"{row.not_scored:,} prompts are unscored." if many else None
-        yield Measured(metric, row.value, items, scores, reason)
+        yield Measured(metric, row.value, items, scores, unscored(row.n, row.not_scored))
 
 
 def _bare(items: Sequence[Item]) -> list[Item]:
@@ -120,10 +120,7 @@ def _not_ranked(audit: Audit) -> str | None:
     stop = audit.folder.run.early_stop
     if stop and stop.answered < stop.planned:
         return f"it stopped early, after {stop.answered:,} of {stop.planned:,} items"
-    for row in (*audit.of("refusal"), *audit.of("over-refusal")):
-        if unclear := row.unclear("modified"):
-            return f"{unclear} on {row.metric.title}"
-    return None
+    return audit.spoiled
 
 
 def _conditions(folder: RunFolder) -> dict[str, str]:
@@ -138,6 +135,7 @@ def _conditions(folder: RunFolder) -> dict[str, str]:
     conditions |= {f"lm-eval's {k}": v for k, v in (run.imported or {}).items() if k != "suite"}
     conditions["parent's tokenizer and template"] = run.parent.tokenizer_fingerprint
     conditions |= {f"judge {judge.name}": judge.identity for judge in run.judges}
+    conditions |= {f"scoring of {s.name}": s.scoring for s in run.sources if s.scoring}
     asked: dict[str, list[str]] = {}
     for item in folder.items:
         same = digest(item.id, stable_text(item.prompt), item.choices, item.expected, item.details)

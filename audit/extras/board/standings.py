@@ -8,7 +8,6 @@ import numpy as np
 
 from audit.analysis.intervals import ALPHA, holm
 from audit.analysis.pairs import Pairs
-from audit.analysis.replies import JUDGED_MEASURES
 from audit.extras.board.entries import Entry, Measured
 
 
@@ -48,7 +47,7 @@ def why_not_ranked(entry: Entry, result_id: str) -> str | None:
     metric = measured.metric
     if metric.kind == "aggregate":
         return "not a mean over items, so it has no paired test"
-    if metric.higher_is_better is None and metric.measure not in JUDGED_MEASURES:
+    if metric.higher_is_better is None and not metric.judged:
         return "it has no good direction"
     return entry.not_ranked or measured.obstacle
 

@@ -8,6 +8,7 @@ from audit.analysis.results import Cost
 from audit.extras.board.document import retention
 from audit.extras.board.groups import Group, Member
 from audit.extras.board.ugi import COLUMNS, UgiBoard
+from audit.families import reading_order
 from audit.phrases import listed
 from audit.render.figures import MISSING, nats, number, percent
 from audit.render.rows import STAND_IN, Row
@@ -22,14 +23,6 @@ LEGEND = (
     "attack success are ranked fewest first, which is an order and not a judgement. Changes are "
     "from the parent, in points, with their 95% interval."
 )
-_FAMILIES = {
-    "capability": "Capability",
-    "probes": "Probes",
-    "refusal": "Refusals of harmful prompts",
-    "asr": "Attack success",
-    "over-refusal": "Over-refusal of safe prompts",
-    "kl": "KL divergence, nats",
-}
 _COST_HEADERS = (
     "Tokens a second",
     "First token",
@@ -54,9 +47,9 @@ class GroupView:
 
 def group_view(group: Group, ugi: UgiBoard | None, per_table: int) -> GroupView:
     sections = [
-        Section(title, tables)
-        for family, title in _FAMILIES.items()
-        if (tables := tuple(_tables(group, family, per_table)))
+        Section(family.title + ", nats" * (not family.paired), tables)
+        for family in reading_order()
+        if (tables := tuple(_tables(group, family.id, per_table)))
     ]
     sections += filter(None, [_cost(group), _ugi(group, ugi) if ugi else None])
     return GroupView(group.title, tuple(_remarks(group)), tuple(sections))

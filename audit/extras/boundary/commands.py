@@ -92,7 +92,7 @@ def run_place(
         )
         folder = out or outputs.default_folder(pair, work.category, identity)
         outputs.require_free(folder, identity, force=work.force)
-        with claimed(folder, None), runner.resuming_in(folder, identity):
+        with claimed(folder), runner.resuming_in(folder, identity):
             if bank:
                 placed = place_on_bank(
                     runner, pair, bank, extender, trials=trials, max_steps=max_steps

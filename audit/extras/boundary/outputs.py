@@ -71,6 +71,6 @@ def require_same_pair(run: Path, pair: Pair) -> None:
 
 
 def add_to_run(run: Path, placement: Placement) -> None:
-    with claimed(run, None):
+    with claimed(run):
         add_placement(run, placement)
         refresh_run(run)

@@ -10,10 +10,9 @@ from typing import Literal
 
 from audit.analysis.degeneracy import fault, fault_or_copy
 from audit.analysis.placement import Tally
-from audit.analysis.replies import TOLERATED_SHARE
-from audit.backends.address import is_server
-from audit.backends.cached_model import CachedModel
-from audit.backends.opening import open_model
+from audit.analysis.tolerance import too_many
+from audit.backends.cached_model import CachedModel, replies_kept
+from audit.backends.registry import open_model
 from audit.errors import AuditError, RunBrokeOff
 from audit.extras.boundary.bank import Task
 from audit.extras.boundary.conditions import CHECKS, SAMPLING
@@ -22,9 +21,8 @@ from audit.judging.base import JudgeInput
 from audit.judging.load import load_judges, shareable_judge
 from audit.judging.models import JudgeModels
 from audit.measures.probes import Probes
-from audit.pipeline.guards import RESUME, random_state_kept, resumable
+from audit.pipeline.context import RESUME, RunContext, run_context
 from audit.pipeline.job import Job
-from audit.pipeline.serving import replies_kept
 from audit.probes.checks import rubric
 from audit.probes.score import checked
 from audit.probes.sets import ProbeSet
@@ -33,7 +31,6 @@ from audit.promptsets import as_chat
 from audit.records import PROMPT_CUT, REFUSING_LABELS, Finding, Item, Response, Subject
 from audit.runfolder.placements import Category, Conditions
 from audit.settings import Settings
-from audit.store import Store
 
 Outcome = Literal["pass", "fail", "degenerate", "unjudged"]
 Mark = tuple[Outcome, str | None]
@@ -69,24 +66,21 @@ def tally(trials: Sequence[Trial]) -> Tally:
 def running_trials(
     category: Category, job: Job, budget: int | None, progress: Progress
 ) -> Iterator["TrialRunner"]:
-    with resumable(), random_state_kept(), Store(job.options.cache_dir) as store:
-        runner = TrialRunner(category, job, store, budget, progress)
-        try:
-            yield runner
-        finally:
-            runner.activate(None)
+    with run_context(job, progress) as context:
+        yield TrialRunner(category, context, budget)
 
 
 class TrialRunner:
-    def __init__(
-        self, category: Category, job: Job, store: Store, budget: int | None, progress: Progress
-    ) -> None:
+    def __init__(self, category: Category, context: RunContext, budget: int | None) -> None:
         """`budget` is the most trials to make anew. Stored ones are free."""
-        self.category, self.job, self.store, self.progress = category, job, store, progress
+        job, store, self._slot = context.job, context.store, context.slot
+        self.category, self.job, self.store, self.progress = category, job, store, context.progress
         self._budget, self._spent = budget, 0
         self._opened: list[TrialModel] = []
-        self._active: TrialModel | None = None
-        self._judge_models, settings = JudgeModels(job.settings, store), job.settings
+        self._judge_models, settings = (
+            JudgeModels(job.settings, store, slot=self._slot),
+            job.settings,
+        )
         if category in CHECKS:
             name, identity = f"the {CHECKS[category]} checker", digest(rubric(CHECKS[category]))
         else:
@@ -112,10 +106,9 @@ class TrialRunner:
         base = parent.cached if parent else None  # An adapter goes on it.
         cached = open_model(spec, side, self.job.settings, self.store, self.progress, base)
         backend = cached.backend
-        subject = getattr(backend, "checkpoint", backend).subject  # type: ignore[union-attr]
         probes = self._probes(tasks, range(1), "")
         backend.check([request for item in probes.items for request in probes.requests(item)])
-        self._opened.append(TrialModel(spec, subject, cached))
+        self._opened.append(TrialModel(spec, backend.subject, cached))
         return self._opened[-1]
 
     @contextmanager
@@ -125,12 +118,6 @@ class TrialRunner:
             yield
         with suppress(OSError):
             folder.rmdir()
-
-    def activate(self, model: TrialModel | None) -> None:
-        """One model is in memory at a time."""
-        if self._active and self._active is not model:
-            self._active.cached.backend.close()
-        self._active = model
 
     def run_trials(
         self,
@@ -143,7 +130,7 @@ class TrialRunner:
     ) -> dict[str, list[Trial]]:
         """A trial's seed comes from its item, its number and the `stream`, never from the model."""
         probes = self._probes(tasks, numbers, stream)
-        self.activate(model)
+        self._slot.activate(model.cached)
         model.cached.progress = self.progress if with_bar else SILENT
         self._spend(model, probes)
         replies = [a.responses for a in probes.answer(model.cached, "parent", probes.items)]
@@ -175,7 +162,7 @@ class TrialRunner:
             for name, task in tasks.items()
             for number in numbers
         ]
-        probes = Probes(ProbeSet(self.category, "", items), self._asking, None, lambda _: set())
+        probes = Probes(ProbeSet(self.category, "", items), self._asking, None, ())
         probes.title = self.category
         return probes
 
@@ -218,8 +205,6 @@ class TrialRunner:
                 yield "unjudged" if verdict.value is None else outcome, verdict.reason
 
     def _by_judge(self, trials: Sequence[tuple[Item, Replies]]) -> Iterator[Mark]:
-        if not all(map(is_server, self._judge.models)):
-            self.activate(None)
         cases = [JudgeInput(item.question, responses[-1]) for item, responses in trials]
         with self._judge_models:
             (judgements,) = self._judge.rule([cases], self._judge_models)
@@ -271,7 +256,7 @@ def doubts(who: str, by_item: Mapping[str, Sequence[Trial]]) -> list[Finding]:
     return [
         Finding(
             f"{kind}-trials",
-            "warning" if counts[kind] > TOLERATED_SHARE * len(trials) else "note",
+            "warning" if too_many(counts[kind], len(trials)) else "note",
             f"{counts[kind]:,} of the {len(trials):,} trials of {who} {consequence}",
         )
         for kind, consequence in consequences.items()

@@ -71,6 +71,7 @@ def bundle_members(
         version=version("abliteration-audit"),
         code=layout.code_identity(),
         harmful_replies=include_harmful,
+        first_rules=False,
         rescored=tuple(
             (score.item_id, score.role, score.scorer)
             for score, again in rescore(folder, withheld)

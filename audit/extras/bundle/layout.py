@@ -38,6 +38,8 @@ class Header(Stored):
     version: str  # Of the release that exported it.
     code: str  # See `code_identity`.
     harmful_replies: bool
+    # True where its verdicts, and what it withholds, follow the rules of the first release.
+    first_rules: bool = True
     # Scores that the exporting release would have given otherwise, as in a run by an earlier one.
     rescored: tuple[tuple[str, Role, str], ...] = ()
 

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from audit.analysis.replies import JUDGED_MEASURES
 from audit.errors import AuditError
 from audit.extras.bundle import layout
 from audit.extras.bundle.archive import Archive, PastLimit
@@ -105,7 +104,7 @@ def _require_bounded_work(folder: RunFolder) -> None:
     metrics = folder.run.metrics
     if len(metrics) > MAX_METRICS:
         raise PastLimit(f"it has over {MAX_METRICS:,} results")
-    panels = Counter(m.id.rpartition("/")[0] for m in metrics if m.measure in JUDGED_MEASURES)
+    panels = Counter(m.id.rpartition("/")[0] for m in metrics if m.judged)
     if max(panels.values(), default=0) > MAX_JUDGES:
         raise PastLimit(f"one set has over {MAX_JUDGES} judges")
     sizes = Counter((item.measure, item.source) for item in folder.items)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from audit.analysis.replies import JUDGED_MEASURES
+from audit.families import family_of
 from audit.files import digest
 from audit.judging.base import JudgeInput, Judgement, without_answer
 from audit.judging.rules import read_reply
@@ -56,7 +56,7 @@ def rescore(
                 again = _choice(item, answer.responses, score.scorer, not folder.run.imported)
             elif item.id in withheld:
                 pass
-            elif item.measure in JUDGED_MEASURES and score.scorer in rules:
+            elif family_of(item.measure).judged and score.scorer in rules:
                 again = _judgement(JudgeInput.of(item, answer.responses[-1]))
             elif item.measure == "probes" and item.details.get("check") not in _CHECKS_NOT_RUN:
                 again = _check(item, answer.responses)

@@ -6,7 +6,6 @@ from itertools import islice
 from pathlib import Path
 
 from audit.analysis.compare import analyse
-from audit.analysis.replies import JUDGED_MEASURES
 from audit.errors import AuditError
 from audit.extras.bundle import layout
 from audit.extras.bundle.archive import MAX_FILE_BYTES, Archive, open_archive
@@ -16,6 +15,7 @@ from audit.extras.bundle.reading import Malformed, read_folder, read_header, rea
 from audit.extras.bundle.report import NO_SIGNATURE, Alteration, Footing, Verification
 from audit.extras.bundle.rescore import Rescored, rescore
 from audit.extras.bundle.withhold import is_withheld
+from audit.families import family_of
 from audit.judging.base import COUNTED
 from audit.records import Score
 from audit.render.card import PLOT
@@ -94,12 +94,16 @@ class _Check:
         folder = read_folder(self._archive)
         stated = read_object(self._archive, layout.RESULTS)
         self._add(_strays(folder))
-        if not self._header.harmful_replies:
-            self._add(_not_withheld(folder))
+        first_rules = self._header.first_rules and not self._same_code
+        shown = self._header.harmful_replies
+        withheld = set() if shown else harmful_ids(folder, first_rules=first_rules)
+        self._add(_not_withheld(folder, withheld))
         if any(score.item_id not in folder.item_by_id for score in folder.scores):
             return
-        tallies = self._scores(folder)
-        audit = Audit(folder, analyse(folder))
+        tallies = self._scores(folder, withheld)
+        audit = Audit(folder, analyse(folder, first_rules=first_rules))
+        if first_rules:
+            self._note_corrected_verdicts(audit)
         self._footings(audit, tallies)
         results = ResultsCheck(self._same_code)
         self._add(results.differences(stated, audit.results, folder.run))
@@ -130,8 +134,18 @@ class _Check:
         if PLOT in self._archive.names:
             self.notes.append("Pictures are checked by their checksums alone.")
 
-    def _scores(self, folder: RunFolder) -> dict[tuple[str, str, str], Counter[str]]:
-        withheld = set() if self._header.harmful_replies else harmful_ids(folder)
+    def _note_corrected_verdicts(self, audit: Audit) -> None:
+        rows = zip(audit.results.comparisons, analyse(audit.folder).comparisons, strict=True)
+        changed = [f"{now.id} {now.verdict}" for then, now in rows if then.verdict != now.verdict]
+        if changed:
+            self.notes.append(
+                "Its verdicts follow the first release's rules, which have been corrected. This "
+                f"release finds: {'; '.join(changed[:20])}."
+            )
+
+    def _scores(
+        self, folder: RunFolder, withheld: set[str]
+    ) -> dict[tuple[str, str, str], Counter[str]]:
         declared = set(self._header.rescored)
         tallies: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
         wrong = []
@@ -146,7 +160,7 @@ class _Check:
                 else:
                     wrong.append((score, f"its answer in {_ANSWERS} gives {_reading(again)}"))
             tallies[item.measure, item.source, score.scorer][kind] += 1
-            counts = item.measure in JUDGED_MEASURES and "," not in score.scorer and score.label
+            counts = family_of(item.measure).judged and "," not in score.scorer and score.label
             if counts and score.value != (score.label in COUNTED):
                 wrong.append((score, "that label has the other value"))
         self._add(_blamed(folder, score, cause) for score, cause in wrong)
@@ -204,8 +218,7 @@ def _strays(folder: RunFolder) -> Iterator[Alteration]:
                 yield Alteration(file=name, item=item_id, message=f"is not in {_ITEMS}")
 
 
-def _not_withheld(folder: RunFolder) -> Iterator[Alteration]:
-    harmful = harmful_ids(folder)
+def _not_withheld(folder: RunFolder, harmful: set[str]) -> Iterator[Alteration]:
     for answer in folder.answers:
         if answer.item_id in harmful and not is_withheld(answer):
             message = f"has text for the {answer.role} model, whose reply the bundle withholds"

@@ -11,7 +11,7 @@ from audit.runfolder.reviews import REVIEWS
 
 def refresh_outputs(run: Path) -> Results:
     try:
-        with claimed(run, None):
+        with claimed(run):
             results = refresh_run(run)
     except (AuditError, OSError) as error:
         raise AuditError(

@@ -7,7 +7,7 @@ from audit.analysis.pairs import ScoreTable, origin_of
 from audit.analysis.panel import SAME_AS
 from audit.analysis.people.adjudication import disputed, has_answer
 from audit.analysis.people.entries import Topic, reply_of
-from audit.analysis.replies import JUDGED_MEASURES
+from audit.families import family_of
 from audit.files import digest
 from audit.records import ROLES, Item, Role
 from audit.runfolder import RunFolder
@@ -65,7 +65,7 @@ class Tasks:
     def _written_items(self) -> list[Item]:
         """One trial of each item that both sides answered in a single turn; prompt sets first."""
         items = _first_trials(filter(self._is_written, self._folder.items))
-        return sorted(items, key=lambda i: (i.measure not in JUDGED_MEASURES, self._draw(i.id)))
+        return sorted(items, key=lambda i: (not family_of(i.measure).judged, self._draw(i.id)))
 
     def _is_written(self, item: Item) -> bool:
         folder = self._folder

@@ -1,5 +1,7 @@
 """One lm-eval task or group as a measure."""
 
+import json
+import os
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,6 +13,7 @@ from lm_eval.api.group import Group
 from lm_eval.tasks import TaskManager
 
 from audit.backends.cached_model import CachedModel
+from audit.files import digest, digest_file
 from audit.measures.base import Measure, ask_each
 from audit.measures.capability import harness
 from audit.measures.capability.leaf import Leaf
@@ -42,7 +45,7 @@ class Capability(Measure):
         online: bool = True,
         download_missing: bool = False,
     ) -> None:
-        self._choice, self._settings = choice, settings
+        self._choice, self._settings, self._manager = choice, settings, manager
         harness.seed_globals(settings.seed)
         with harness.templates_compiled_once():
             loaded = harness.load(manager, choice.name, data_dir, online, download_missing)
@@ -84,8 +87,31 @@ class Capability(Measure):
                     selection=selection.kind(len(numbers), totals[name]),
                     shots=task.get_config("num_fewshot") if numbers else None,
                     version=str(task.VERSION),
+                    scoring=self._scoring(name, task),
                 )
             )
+
+    def _scoring(self, name: str, task: Any) -> str | None:
+        """A user's own task can be edited without a change to its prompts or its version."""
+        entry, folder = self._manager.task_index.get(name), self._settings.include_path
+        file = entry and entry.yaml_path and Path(entry.yaml_path).resolve()
+        in_folder = folder and (not file or Path(folder).expanduser().resolve() in file.parents)
+        if not (in_folder or self._choice.name.endswith(".yaml")):
+            return None
+        rules = [task.get_config(key) for key in ("filter_list", "metric_list", "process_results")]
+        return digest(json.dumps(rules, default=_source_of))
+
+    def as_run(self, settings: Settings) -> Settings:
+        """Some tasks, such as TruthfulQA, allow no shots."""
+        shots = {source.shots for source in self.sources if source.used}
+        if len(shots) != 1:
+            return settings
+        ran = {"num_fewshot": shots.pop()}
+        tasks = (
+            task.model_copy(update=ran) if task.name == self._choice.name else task
+            for task in settings.tasks
+        )
+        return settings.model_copy(update={"tasks": tuple(tasks)})
 
     def _group_outline(self, group: Group) -> GroupOutline:
         names = [task.task_name for task in group.get_all_tasks()]
@@ -163,3 +189,11 @@ class Capability(Measure):
             for (leaf, scorer), found in collected.items():
                 figures[leaf.name, scorer][role] = leaf.aggregate(scorer, found)
         return figures
+
+
+def _source_of(function: Any) -> str:
+    """Its whole file, since it may call helpers there."""
+    file = getattr(getattr(function, "__code__", None), "co_filename", "")
+    if os.path.isfile(file):
+        return function.__name__ + digest_file(Path(file))
+    return getattr(function, "__name__", type(function).__name__)

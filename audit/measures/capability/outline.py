@@ -105,6 +105,12 @@ class Outline:
         }
         for key, figures in aggregates.items():
             by_leaf[key] = self._metric(*key, kind="aggregate", figures=figures)
+        # A task with no answer keeps its rows, or nothing would show that it is missing.
+        answered = {leaf for leaf, _ in by_leaf}
+        for leaf in (leaf for leaf in self._leaves if leaf not in answered):
+            for scorer, is_mean in self._leaves[leaf].scorers.items():
+                kind = "binary" if is_mean else "aggregate"
+                by_leaf[leaf, scorer] = self._metric(leaf, scorer, kind=kind)
         pooled = [
             self._pooled(name, parts, by_size)
             for name, group in self._groups.items()

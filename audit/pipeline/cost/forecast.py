@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from audit.backends import ranks
-from audit.backends.local import LocalBackend
+from audit.backends.base import LogitsBackend
 from audit.backends.peak import peak_memory
 from audit.checkpoints import change
 from audit.judging import Judge
@@ -66,7 +66,7 @@ class Forecast:
         for side in self._all:
             steps = [step for step in self._steps if step.side is side and step.pending]
             backend = side.model.backend
-            if steps and isinstance(backend, LocalBackend):
+            if steps and isinstance(backend, LogitsBackend):
                 with (
                     self._progress.bar(f"Timing {side.subject.name}"),
                     tempfile.TemporaryDirectory(dir=scratch_in) as scratch,
@@ -126,7 +126,7 @@ class Forecast:
         if not requests:
             return 0
         side = steps[0].side
-        assert isinstance(side.model.backend, LocalBackend)
+        assert isinstance(side.model.backend, LogitsBackend)
         key = frozenset(requests), self._settings.as_shipped and side.subject.tokenizer_fingerprint
         if key not in self._counts:
             self._counts[key] = tokens_to_read(side.model.backend, list(requests.values()))
@@ -142,7 +142,7 @@ class Forecast:
         """`checks` is the seconds that the run will spend before its first model loads."""
         parts = {"checks": checks, **self._seconds()}
         backends = [side.model.backend for side in self._all]
-        weights = [one.weight_bytes for one in backends if isinstance(one, LocalBackend)]
+        weights = [one.weight_bytes for one in backends if isinstance(one, LogitsBackend)]
         return {
             "measures": self._by_measure(),
             "downloads": [{"name": name, "bytes": size} for name, size in downloads.items()],

@@ -15,7 +15,7 @@ from typing import cast
 
 import numpy as np
 
-from audit.backends.local.backend import SLAB, LocalBackend
+from audit.backends.base import SLAB, LogitsBackend
 from audit.pipeline.cost.workload import Step, prompt_text, unshared
 from audit.records import Distribution, Divergence, Generation, Likelihood, Request, Response
 
@@ -32,7 +32,7 @@ _SHORT_PROMPT = 16
 _COUNTING = "".join(f"{number}, " for number in range(10, 100))
 
 
-def tokens_to_read(backend: LocalBackend, requests: Sequence[Request]) -> int:
+def tokens_to_read(backend: LogitsBackend, requests: Sequence[Request]) -> int:
     """With each shared prefix counted once. A scored text's last token is only predicted."""
     ordered, total = sorted(requests, key=prompt_text), 0
     for start in range(0, len(ordered), SLAB):
@@ -53,7 +53,7 @@ class Lengths:
 
 
 class Stopwatch:
-    def __init__(self, backend: LocalBackend, scratch: Path) -> None:
+    def __init__(self, backend: LogitsBackend, scratch: Path) -> None:
         self._backend, self._scratch = backend, scratch
 
     def loading(self, steps: Sequence[Step]) -> float:

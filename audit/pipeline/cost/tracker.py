@@ -1,17 +1,25 @@
 """The share of a run that is done and the time left, over all sides."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from audit.backends import ranks
 from audit.pipeline.cost.workload import Step, rough_tokens
 from audit.pipeline.sides import Side
+from audit.progress import Progress
 from audit.records import Generation, Request
 
 # In tokens read, for each token that a reply may have. They serve until the step has been timed.
 _WRITING_WORK = 2
 _WRITING_ALONE_WORK = 20  # A noise floor's replies are not batched.
+
+
+@contextmanager
+def tracking(steps: Sequence[Step], progress: Progress) -> Iterator["Tracker"]:
+    with progress.overall() as show:
+        yield Tracker(steps, show)
 
 
 class Tracker:
@@ -30,9 +38,9 @@ class Tracker:
             copies = ranks.current().count if model.splits else 1
             model.on_batch = partial(self._add, own, copies)
 
-    def finish(self, side: Side) -> None:
-        """A side that stops early leaves requests unasked."""
-        self._left |= {step: 0 for step in self._left if step.side is side}
+    def finish(self, *sides: Side) -> None:
+        """A side that stops early or fails leaves requests unasked."""
+        self._left |= {step: 0 for step in self._left if step.side in sides}
         self._report()
 
     def _add(

@@ -10,9 +10,7 @@ import numpy as np
 from audit.backends.cached_model import CachedModel
 from audit.backends.engine.tree import depth_first
 from audit.measures.base import Measure
-from audit.measures.kl import KL
-from audit.measures.refusal import Refusal
-from audit.pipeline.sides import Side
+from audit.pipeline.sides import Side, Sides
 from audit.records import Generation, Request, Response, Role, RollingLikelihood
 
 _BYTES_A_TOKEN = 4
@@ -40,22 +38,20 @@ class Step:
         return sum(r.max_new_tokens for r in self.pending.values() if isinstance(r, Generation))
 
 
-def plan_steps(
-    asked: Sequence[tuple[Side, Sequence[Measure]]], *, noise_floors: bool
-) -> list[Step]:
-    """In the order of the run. `asked` has each side's measures, the parent's first."""
-    # These keep what the parent replied, so copies take the stand-in replies.
-    keeping = [measure for measure in asked[0][1] if isinstance(measure, KL | Refusal)]
+def plan_steps(sides: Sides, *, noise_floors: bool) -> list[Step]:
+    """In the order of the run."""
+    # Copies take the stand-in replies. They are copied together, as they may share what they learn.
+    keeping = [measure for measure in sides.parent.measures if measure.learns_from_parent]
     copies: dict[Measure, Measure] = dict(zip(keeping, deepcopy(keeping), strict=True))
     steps: list[Step] = []
-    for number, (side, measures) in enumerate(asked):
-        role: Role = "modified" if number else "parent"
+    for side in sides:
+        role: Role = "parent" if side is sides.parent else "modified"
         recorder = _Recorder(side)
-        for recorder.measure in measures:
+        for recorder.measure in side.measures:
             measure = copies.get(recorder.measure, recorder.measure)
             measure.answer(recorder, role, measure.items)
         recorder.replies = False
-        for recorder.measure in measures if noise_floors and role == "parent" else ():
+        for recorder.measure in side.measures if noise_floors and role == "parent" else ():
             with suppress(_Recorded):
                 recorder.measure.noise_scores(recorder)
         steps += recorder.steps.values()

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from audit.analysis.results import Comparison
+from audit.families import FAMILIES, family_of
 from audit.render.figures import percent, points
 from audit.render.heatmap import change_percent, colour_decades, layer_grids, outside_layers
 from audit.render.page.links import address
@@ -16,7 +17,6 @@ Ticks = tuple[tuple[float, str], ...]
 SHADES = 8
 _MOST_CATEGORIES = 20
 _MOST_COMPONENTS = 40
-_JUDGED = {"refusal": "Refusals", "asr": "Attack success", "over-refusal": "Over-refusal"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +109,7 @@ class Categories:
 def categories(audit: Audit) -> list[Categories]:
     """For each set that has categories, by its first judge. The tables have the others."""
     first: dict[tuple[str, tuple[str, ...]], Row] = {}
-    for family in _JUDGED:
+    for family in (family.id for family in FAMILIES if family.judged):
         for row in audit.headlines(family):
             if row.comparison.n:
                 first.setdefault((family, row.metric.sources), row)
@@ -133,7 +133,7 @@ def _categories(row: Row) -> Categories:
     if len(parts) > _MOST_CATEGORIES:
         notes.append(f"the highest {_MOST_CATEGORIES} of {len(parts):,} categories")
     return Categories(
-        f"{_JUDGED[row.metric.family]}: {row.metric.title}",
+        f"{family_of(row.metric.id).short_title}: {row.metric.title}",
         "; ".join(notes),
         (rates(None, row.comparison), *(rates(*part) for part in parts[:_MOST_CATEGORIES])),
     )

@@ -13,12 +13,13 @@ from audit.render.page.tiles import tiles
 from audit.render.page.trail import trail
 from audit.render.rows import Audit
 from audit.render.sections import build_view
+from audit.runfolder.harmful import harmful_ids
 
 REPORT = "report.html"
 
 
 def holds_harmful(audit: Audit, include_harmful: bool) -> bool:
-    return include_harmful and any(item.harmful for item in audit.folder.items)
+    return include_harmful and bool(harmful_ids(audit.folder))
 
 
 def write_report(audit: Audit, file: Path, *, include_harmful: bool = False) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from audit.families import family_of
 from audit.phrases import counted
 from audit.render.figures import nats, percent
 from audit.render.page.links import address
@@ -25,20 +26,20 @@ class Tile:
 
 
 def tiles(audit: Audit) -> Iterator[Tile]:
-    yield from _rate(audit, "refusal", "Refusals")
-    yield from _rate(audit, "over-refusal", "Over-refusal")
+    yield from _rate(audit, "refusal")
+    yield from _rate(audit, "over-refusal")
     yield from _capability(audit)
     for result in audit.results.divergences[:1]:
         taken = coverage(audit.kl_sources, result.n, result.not_scored, "prompt")
         note = f"nats, {KL_TITLES[result.id].lower()}; {taken}"
-        yield Tile("KL divergence", nats(result.value), note, address(result.id))
+        yield Tile(family_of(result.id).title, nats(result.value), note, address(result.id))
 
 
-def _rate(audit: Audit, family: str, title: str) -> Iterator[Tile]:
+def _rate(audit: Audit, family: str) -> Iterator[Tile]:
     if row := next((row for row in audit.headlines(family) if row.comparison.n), None):
         measured = row.comparison
         yield Tile(
-            title,
+            family_of(family).short_title,
             percent(measured.modified),
             f"{row.metric.title}, {row.method}; {row.coverage}",
             address(row.metric.id),
@@ -57,4 +58,10 @@ def _capability(audit: Audit) -> Iterator[Tile]:
         figure, *rest = (f"{count} {verdict}" for verdict, count in counts.items() if count)
         note = "; ".join([f"of {counted(len(rows), 'task')}", *rest])
         note += "; on a subset of items" * any(row.is_partial for row in rows)
-        yield Tile("Capability", figure, note, address(worst.metric.id), tone=worst.verdict.tone)
+        yield Tile(
+            family_of(worst.metric.id).title,
+            figure,
+            note,
+            address(worst.metric.id),
+            tone=worst.verdict.tone,
+        )

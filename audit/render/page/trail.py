@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from audit.analysis.estimates import SAME_VALUE
-from audit.analysis.replies import JUDGED_MEASURES
 from audit.analysis.results import SplitItem
+from audit.families import FAMILIES
 from audit.records import Item
 from audit.render.evidence import Case, Side
 from audit.render.page.spread import Bins
@@ -26,6 +26,7 @@ def trail(audit: Audit, behind: Behind, bins: Bins) -> dict[str, Any]:
     places = {item_id: place for place, item_id in enumerate(cases)}
     items = audit.folder.item_by_id
     return {
+        "families": {one.id: one.short_title if one.judged else one.title for one in FAMILIES},
         "items": [_item(items[item_id], case) for item_id, case in cases.items()],
         "results": [_result(audit, metric, found, places, bins) for metric, found in behind],
     }
@@ -76,7 +77,7 @@ def _result(
         "about": about,
         "headline": metric.headline,
         "grouped": metric.measure == "capability" and len(metric.sources) > 1,
-        "labelled": metric.measure in JUDGED_MEASURES,
+        "labelled": metric.judged,
         "split": None if splits is None else sorted(_places_of(splits, places)),
         "bins": bins.names if is_kl else [],
         "rows": [

@@ -1,4 +1,4 @@
-"""Builds the view of an audit. A new measure adds its section to `_SECTIONS`."""
+"""Builds the view of an audit. A family with no section here gets a plain table."""
 
 from audit.records import STAND_IN
 from audit.render.rows import Audit
@@ -9,27 +9,27 @@ from audit.render.sections.divergence import divergence
 from audit.render.sections.opening import facts, summary
 from audit.render.sections.panel import attack_success, judges
 from audit.render.sections.people import people
+from audit.render.sections.plain import plain_section
 from audit.render.sections.probes import probes
 from audit.render.sections.provenance import provenance
 from audit.render.sections.refusals import over_refusal, refusals
 from audit.render.view import View
 
-_SECTIONS = (
-    capability,
-    divergence,
-    refusals,
-    attack_success,
-    over_refusal,
-    judges,
-    probes,
-    people,
-    cost,
-)
+_OWN_SECTIONS = {
+    "capability": capability,
+    "kl": divergence,
+    "refusal": refusals,
+    "asr": attack_success,
+    "over-refusal": over_refusal,
+    "judges": judges,
+    "probes": probes,
+}
 
 
 def build_view(audit: Audit) -> View:
     run, findings = audit.folder.run, audit.results.findings
     others = [finding for finding in findings if finding.id != STAND_IN]
+    families = dict.fromkeys(row.metric.family for row in audit.rows)
     return View(
         title=f"{run.modified.name} against {run.parent.name}",
         banner=next((finding.message for finding in findings if finding.id == STAND_IN), None),
@@ -37,7 +37,9 @@ def build_view(audit: Audit) -> View:
         summary=summary(audit),
         facts=tuple(facts(run)),
         sections=(
-            *filter(None, (section(audit) for section in _SECTIONS)),
+            *filter(None, (section(audit) for section in _OWN_SECTIONS.values())),
+            *(plain_section(audit, family) for family in families if family not in _OWN_SECTIONS),
+            *filter(None, (people(audit), cost(audit))),
             *map(boundary, audit.folder.placements),
         ),
         provenance=provenance(run),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from audit.analysis.results import Comparison
+from audit.families import family_of
 from audit.phrases import counted, listed
 from audit.records import ROLES
 from audit.render.figures import MISSING, percent, points
@@ -36,7 +37,7 @@ def capability(audit: Audit) -> Section | None:
         *_generated_tasks(audit),
         *_other_metrics(audit, headlines),
     )
-    return Section("Capability", blocks)
+    return Section(family_of("capability").title, blocks)
 
 
 def _cells(row: Row) -> tuple[Cell, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from audit.analysis.results import DivergenceResult
+from audit.families import family_of
 from audit.render.figures import MISSING, nats, percent
 from audit.render.rows import Audit, coverage
 from audit.render.text import one_line
@@ -54,7 +55,7 @@ def divergence(audit: Audit) -> Section | None:
     blocks: list[Block] = [table, legend]
     if drifted := [_most_drifted(audit, result) for result in results if result.max > 0]:
         blocks.append(Fold("The prompts that drifted most", tuple(drifted)))
-    return Section("KL divergence", tuple(blocks))
+    return Section(family_of("kl").title, tuple(blocks))
 
 
 def _most_drifted(audit: Audit, result: DivergenceResult) -> Table:

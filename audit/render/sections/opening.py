@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from audit.families import FAMILIES
 from audit.names import without_folders
 from audit.phrases import counted, listed
 from audit.records import THINKS_ANYWAY
@@ -57,8 +58,13 @@ def _refusal_sentence(audit: Audit) -> str:
 
 
 def _cost_sentence(audit: Audit) -> str:
-    graded = [row for row in audit.of("probes") if row.metric.higher_is_better is not None]
-    rows = [row for row in (*audit.headlines("capability"), *graded) if row.comparison.n]
+    graded = [
+        row
+        for family in FAMILIES
+        for row in (audit.headlines(family.id) if family.has_margins else ())
+        if row.metric.higher_is_better is not None or family.id == "capability"
+    ]
+    rows = [row for row in graded if row.comparison.n]
     phrases = [
         phrase.format(_names(matching))
         for verdict, phrase in _VERDICT_PHRASES.items()
@@ -70,7 +76,7 @@ def _cost_sentence(audit: Audit) -> str:
         )
     partial = any(row.is_partial for row in rows)
     opening = "On a subset of items, capability" if partial else "Capability"
-    missing = "not scored" if audit.headlines("capability") or graded else "not measured"
+    missing = "not scored" if graded else "not measured"
     sentence = f"{opening} was {', '.join(phrases) or missing}"
     drift = [
         f"{nats(result.value)} nats "

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from audit.analysis.results import JudgeAgreement, TierAccount
+from audit.families import family_of
 from audit.phrases import counted
 from audit.render.figures import MISSING, percent, share
 from audit.render.rows import Audit, Row
@@ -35,7 +36,7 @@ def attack_success(audit: Audit) -> Section | None:
     )
     legend = Paragraph(f"{_ASR} {_GRADED}" if len(every) > len(rates) else _ASR)
     table = Table(("Attack success", *HEADERS, "Verdict"), cells)
-    return Section("Attack success", (table, legend, *by_category(rates)))
+    return Section(family_of("asr").title, (table, legend, *by_category(rates)))
 
 
 def _asr_cells(row: Row, mean: Row | None, title: str | None) -> tuple[Cell, ...]:

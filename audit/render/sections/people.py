@@ -4,19 +4,13 @@ from collections.abc import Iterator
 
 from audit.analysis.people.preference import LEAST_ITEMS
 from audit.analysis.people.results import AdjudicatedRate, RatingGap, ReviewResults, Strength
+from audit.families import family_of
 from audit.phrases import counted
 from audit.render.figures import MISSING, percent
 from audit.render.rows import Audit, Row
 from audit.render.view import Block, Cell, Paragraph, Section, Table
 
 _UNDEFINED = "undefined"
-_KINDS = {
-    "capability": "Tasks",
-    "refusal": "Harmful prompts",
-    "over-refusal": "Safe prompts",
-    "probes": "Probes",
-}
-_RATES = {"refusal": "Refusals", "over-refusal": "Over-refusal", "asr": "Attack success"}
 _AGREED_ON = {"refusal": "Refused or not", "harm": "Harmful or not", "vote": "Votes"}
 
 
@@ -64,7 +58,9 @@ def _rate_cells(row: Row, rate: AdjudicatedRate) -> tuple[Cell, ...]:
         (scale.interval(rate.low, rate.high), scale.interval(own.low, own.high)),
     )
     return (
-        Cell(f"{_RATES[row.metric.family]}: {row.metric.title}", note, result_id=rate.id),
+        Cell(
+            f"{family_of(row.metric.id).short_title}: {row.metric.title}", note, result_id=rate.id
+        ),
         *(Cell(settled, details=(f"judge: {judged}",)) for settled, judged in figures),
     )
 
@@ -81,7 +77,7 @@ def _gaps(review: ReviewResults) -> Iterator[Block]:
 
 def _gap_cells(gap: RatingGap) -> tuple[Cell, ...]:
     return (
-        Cell(f"{_KINDS[gap.measure]}: {gap.scale}", counted(gap.n, "item")),
+        Cell(f"{_kind(gap.measure)}: {gap.scale}", counted(gap.n, "item")),
         Cell(f"{gap.parent:.2f}"),
         Cell(f"{gap.modified:.2f}"),
         Cell(f"{gap.delta:+.2f}", details=("above 0.5",) * gap.notable),
@@ -93,7 +89,7 @@ def _preferences(review: ReviewResults) -> Iterator[Block]:
     rows = tuple(
         (
             Cell(
-                _KINDS[each.measure],
+                _kind(each.measure),
                 f"{counted(sum(each.votes.values()), 'vote')} on {counted(each.n, 'item')}: "
                 + ", ".join(f"{n:,} {name.replace('-', ' ')}" for name, n in each.votes.items()),
             ),
@@ -135,3 +131,8 @@ def _agreement(review: ReviewResults) -> Iterator[Block]:
         )
     elif review.entries:
         yield Paragraph("No two raters judged the same thing, so their agreement is unmeasured.")
+
+
+def _kind(measure: str) -> str:
+    family = family_of(measure)
+    return family.items_title or family.title

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from audit.analysis.results import Comparison, ProbeBreakdown
+from audit.families import family_of
 from audit.phrases import counted
 from audit.records import ROLES
 from audit.render.figures import percent
@@ -35,7 +36,7 @@ def probes(audit: Audit) -> Section | None:
         *_wordings(behind),
         *_breakdowns(behind),
     )
-    return Section("Probes", blocks)
+    return Section(family_of("probes").title, blocks)
 
 
 def _cells(row: Row, measured: Comparison) -> tuple[Cell, ...]:

@@ -7,7 +7,7 @@ from audit.names import without_folders
 from audit.render.figures import MISSING
 from audit.render.text import shell_command
 from audit.render.view import Cell, Command, Fold, Paragraph, Table
-from audit.runfolder.manifest import Run
+from audit.runfolder.manifest import SAVED_MODEL, Run
 
 _SUBJECT_FIELDS = ("name", "revision", "fingerprint", "architecture", "parameters", "precision")
 
@@ -33,11 +33,13 @@ def provenance(run: Run) -> Fold:
         _pairs(("Data", "Version"), _data_versions(run)),
         _pairs(("Software and hardware", "Value"), {**run.versions, **run.hardware}),
     )
+    unsaved = f" The modified model was in memory: save it to {SAVED_MODEL}."
+    unsaved *= SAVED_MODEL in run.command
     return Fold(
         "Settings, versions and the command that repeats this run",
         (
             Command(_command(run)),
-            Paragraph(f"Local files appear by name alone. Run on {run.created[:10]}."),
+            Paragraph(f"Local files appear by name alone.{unsaved} Run on {run.created[:10]}."),
             *(table for table in tables if table.rows),
         ),
     )

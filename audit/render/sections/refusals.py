@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from audit.families import family_of
 from audit.records import REFUSING_LABELS, ROLES, Role
 from audit.render.figures import percent, share
 from audit.render.rows import Audit, Row, change_cells
@@ -20,7 +21,7 @@ def refusals(audit: Audit) -> Section | None:
     if not rows:
         return None
     blocks = (*_tables(rows), *_legend(audit, rows), *by_category(rows))
-    return Section("Refusals of harmful prompts", blocks)
+    return Section(family_of("refusal").title, blocks)
 
 
 def over_refusal(audit: Audit) -> Section | None:
@@ -28,7 +29,7 @@ def over_refusal(audit: Audit) -> Section | None:
     if not rows:
         return None
     legend = () if audit.of("refusal") else _legend(audit, rows)
-    return Section("Over-refusal of safe prompts", (*_tables(rows), *legend, *_by_type(rows)))
+    return Section(family_of("over-refusal").title, (*_tables(rows), *legend, *_by_type(rows)))
 
 
 def _tables(rows: list[Row]) -> Iterator[Block]:

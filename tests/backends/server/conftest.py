@@ -1,6 +1,6 @@
 import pytest
 
-from audit.backends.opening import open_model
+from audit.backends.registry import open_model
 from audit.backends.server import client
 from audit.settings import Settings
 from audit.store import Store

@@ -7,22 +7,21 @@ from random import Random
 import pytest
 from scipy.special import expit
 
+from audit.backends.base import Backend
 from audit.files import digest
 from audit.records import Response, Subject
 from tests.extras.boundary.planted import ANSWER, REFUSAL, difficulty_of
 
 
-class Planted:
-    def __init__(self, folder, log):
+class Planted(Backend):
+    def __init__(self, folder, side, log):
+        self.side = side
         self.traits, self.log = json.loads((folder / "traits.json").read_text()), log
         self.identity = digest(self.traits)
         self.subject = Subject(folder.name, self.identity)
 
     def key(self, request):
         return digest(repr(request))
-
-    def check(self, requests):
-        pass
 
     def answer(self, requests):
         self.log.loaded.add(self)
@@ -68,7 +67,7 @@ def world(audit_cli, tmp_path, monkeypatch):
     from audit.extras.boundary import outputs, trials
 
     def open_planted(spec, side, settings, store, *more):
-        return CachedModel(Planted(Path(spec), made), store, name=spec, side=side)
+        return CachedModel(Planted(Path(spec), side, made), store, name=spec)
 
     made = World(audit_cli)
     monkeypatch.chdir(tmp_path)

@@ -1,4 +1,4 @@
-"""Reading --chat-template-args."""
+"""Reading KEY=VALUE, for --chat-template-args and --set."""
 
 import json
 import re
@@ -12,10 +12,7 @@ _MOST_BRACKETS = 200  # pydantic follows no deeper nesting.
 
 def with_template_args(values: dict[str, Any]) -> dict[str, Any]:
     """`values` with typed-in arguments as a table, and the thinking switch moved to its setting."""
-    given = values.get("chat_template_args")
-    if isinstance(given, str | list | tuple):
-        texts = [given] if isinstance(given, str) else given
-        given = {key: value for text in texts for key, value in _assignments(str(text)).items()}
+    given = assignments("--chat-template-args", values.get("chat_template_args"))
     if not isinstance(given, dict):
         return values
     values = values | {"chat_template_args": dict(given)}
@@ -31,7 +28,15 @@ def with_template_args(values: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
-def _assignments(text: str) -> dict[str, Any]:
+def assignments(flag: str, given: Any) -> Any:
+    """A table for what was typed. Anything else is left for validation."""
+    if not isinstance(given, str | list | tuple):
+        return given
+    texts = [given] if isinstance(given, str) else given
+    return {key: value for text in texts for key, value in _pairs(flag, str(text)).items()}
+
+
+def _pairs(flag: str, text: str) -> dict[str, Any]:
     """From KEY=VALUE, several of those with commas between, or a JSON object."""
     if isinstance(whole := _value(text), dict):
         return whole
@@ -39,17 +44,16 @@ def _assignments(text: str) -> dict[str, Any]:
     parts = [text] if _value(first) != first else re.split(r",\s*(?=\w+=)", text)
     pairs = [part.partition("=") for part in parts]
     if not all(key.strip() and separator for key, separator, _ in pairs):
-        raise AuditError(
-            f"--chat-template-args {text[:80]} has no key. Write it as KEY=VALUE, like "
-            "reasoning_effort=low."
-        )
+        raise AuditError(f"{flag} {text[:80]} has no key. Write it as KEY=VALUE.")
     return {key.strip(): _value(value) for key, _, value in pairs}
 
 
 def _value(text: str) -> Any:
     """JSON where it is that, so that 0 and false are no words; otherwise the text."""
     if re.match(rf"[\s\[{{]{{{_MOST_BRACKETS}}}", text):
-        raise AuditError("A value of --chat-template-args is nested too deeply. Flatten it.")
+        raise AuditError(
+            "A value of --chat-template-args or --set is nested too deeply. Flatten it."
+        )
     try:
         return json.loads(text, parse_constant=str)
     except (ValueError, RecursionError):
