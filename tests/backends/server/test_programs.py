@@ -24,7 +24,7 @@ def words(call):
 
 
 def messages(server):
-    return " ".join(finding.message for finding in server.backend.findings)
+    return " ".join(finding.message for finding in server.backend.findings()[1:])
 
 
 def ruled(name, tmp_path):
