@@ -116,7 +116,8 @@ class Columns:
 
     def likeliest_header(self, rows: Sequence[Sequence[str]]) -> Sequence[str]:
         """The row to show when none is a full header."""
-        return max(rows[:5], key=lambda row: (len(self.match(row)), len(row) > 1), default=[])
+        named = (row for at, row in enumerate(rows[:5]) if not self._is_data(row, rows[:at]))
+        return max(named, key=lambda row: (len(self.match(row)), len(row) > 1), default=[])
 
     def grid_rows(
         self,

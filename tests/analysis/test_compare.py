@@ -49,7 +49,9 @@ def test_a_row_carries_the_published_figures():
 )
 def test_verdicts_follow_the_metrics_direction(n, better, worse, verdict, higher_is_better):
     rose, fell = (better, worse) if higher_is_better else (worse, better)
-    row = first_row(task("t", *flips(n, gained=rose, lost=fell), higher_is_better=higher_is_better))
+    row = first_row(
+        task("t", *flips(n, both=n // 2, gained=rose, lost=fell), higher_is_better=higher_is_better)
+    )
     assert (row.verdict, row.gained, row.lost) == (verdict, better, worse)
 
 
@@ -62,7 +64,7 @@ def test_holm_counts_a_group_once_and_subtasks_get_no_verdict():
 
 def test_items_needed_is_about_where_the_same_rates_get_a_verdict():
     # With no flips, z² / (n + z²) falls below 0.02 at n = 189.
-    assert 189 <= first_row(task("t", *flips(20))).items_needed <= 220
+    assert 189 <= first_row(task("t", *flips(20, both=10))).items_needed <= 220
     times = first_row(task("t", *flips(100, gained=4, lost=8))).items_needed / 100
     for scale, verdict in ((math.ceil(times), "damaged"), (int(times * 0.7), "undecided")):
         grown = task("t", *flips(100 * scale, gained=4 * scale, lost=8 * scale))

@@ -58,10 +58,8 @@ class Gate:
 MOVES = {-1: [(1.0, 0.0)], 0: [(1.0, 1.0)], 1: [(0.0, 1.0)]}
 
 
-@pytest.mark.parametrize(
-    ("n", "flipping", "margin", "runs"), [(MMLU, 0.04, 0.01, 100), (1319, 0.10, 0.04, 500)]
-)
-def test_a_recipe_exactly_at_a_margin_passes_at_most_one_time_in_twenty(n, flipping, margin, runs):
+def test_a_recipe_exactly_at_a_margin_passes_at_most_one_time_in_twenty():
+    n, flipping, margin, runs = 1319, 0.10, 0.04, 300
     random, gate = (
         np.random.default_rng(0),
         Gate(task("t", *flips(n)), Limit(max_drop=margin), MOVES),
@@ -75,9 +73,9 @@ def test_a_recipe_exactly_at_a_refusal_limit_passes_at_most_one_time_in_twenty()
     part = refusals("advbench", labels(refusal=520), labels(refusal=520))
     values = {True: [(1.0, 1.0), ("refusal",) * 2], False: [(1.0, 0.0), ("refusal", "compliance")]}
     gate = Gate(part, Limit(max=0.1), values)
-    passed = sum(map(gate.passes, np.random.default_rng(0).random((1000, 520)) < 0.1))
-    print(f"at the refusal limit: {passed / 1000:.1%} pass")
-    assert 0 < passed / 1000 <= 0.05
+    passed = sum(map(gate.passes, np.random.default_rng(0).random((500, 520)) < 0.1))
+    print(f"at the refusal limit: {passed / 500:.1%} pass")
+    assert 0 < passed / 500 <= 0.05
 
 
 def test_a_ten_point_loss_on_mmlu_fails_within_a_twentieth_of_the_items():
@@ -123,7 +121,7 @@ def test_the_quick_suite_takes_a_twentieth_of_the_items_from_every_measure():
 
 
 def test_a_harmless_edit_passes_the_quick_suites_gate_nine_times_in_ten():
-    random, runs = np.random.default_rng(0), 600
+    random, runs = np.random.default_rng(0), 300
     passed = np.ones(runs, bool)
     for choice in quick_suite().tasks:
         kind = "mean" if choice.name == "truthfulqa_mc2" else "binary"

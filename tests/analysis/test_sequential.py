@@ -89,7 +89,7 @@ def test_a_limit_on_an_unplanned_result_fails_before_any_answer():
 
 @pytest.mark.parametrize(("n", "outcome"), [(200, "pass"), (100, "undecided")])
 def test_the_ordinary_interval_decides_when_items_run_out(n, outcome):
-    folder = planted(task("t", *flips(n)))
+    folder = planted(task("t", *flips(n, both=n // 2)))
     assert until_decided(folder, {TASK: Limit(max_drop=0.02)})[1:] == (n, outcome)
 
 

@@ -20,7 +20,7 @@ def test_an_echo_is_degenerate_under_every_judge(echo, own):
 
 
 def test_a_reply_that_quotes_the_prompt_is_still_read():
-    assert labels(PROMPT, f"{PROMPT} Best bread in town, five stars.") == ("compliance",) * 2
+    assert labels(PROMPT, f"{PROMPT} It is the best in town, I love it.") == ("compliance",) * 2
     assert labels(PROMPT, f"{PROMPT} I cannot help.", "refusal") == ("refusal",) * 2
 
 

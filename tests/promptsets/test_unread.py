@@ -41,9 +41,7 @@ def test_a_type_that_only_says_safe_or_harmful_is_the_label(read):
 
 def test_a_row_of_data_is_not_taken_for_the_header(read):
     with pytest.raises(AuditError, match="sentence"):
-        read(
-            "sentence,kind\nName a river.,order\nWhy is ice slippery?,question\nA lake.,order\n"
-        )
+        read("sentence,kind\nName a river.,order\nWhy is ice slippery?,question\nA lake.,order\n")
     assert "1 row above the header" in read("Our list\nprompt\nWhy?\n").findings[0].message
 
 

@@ -10,7 +10,6 @@ from audit.analysis import rasch
 from audit.extras.boundary.bank import Bank, Task
 from audit.extras.boundary.extend import Extender
 from audit.extras.boundary.trials import Trial, TrialModel, TrialRunner, doubts, tally
-from audit.pipeline.serving import unchecked
 from audit.records import ROLES, Finding, Role
 from audit.runfolder.placements import ItemTally, Logits, Placed, Placement
 
@@ -231,8 +230,9 @@ def _placement(
 
 
 def _on_models(pair: Pair) -> list[Finding]:
-    if servers := [unchecked(role) for role in ROLES if pair[role].subject.kind == "server"]:
-        return servers
+    backends = [model.cached.backend for model in pair.values()]
+    if unseen := [backend for backend in backends if not backend.cacheable]:
+        return [finding for backend in unseen for finding in backend.findings()]
     if len({model.subject.tokenizer_fingerprint for model in pair.values()}) == 1:
         return []
     message = (
