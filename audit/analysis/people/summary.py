@@ -12,7 +12,7 @@ from audit.analysis.people.entries import Topic, standing, topic_of
 from audit.analysis.people.preference import outcome, preference
 from audit.analysis.people.ratings import ordinal_alpha, rating_gaps
 from audit.analysis.people.results import RaterAgreement, RatingGap, ReviewResults
-from audit.records import MeasureName
+from audit.families import FAMILIES
 from audit.runfolder import RunFolder
 from audit.runfolder.reviews import SCALES, Question, Rating, Vote
 
@@ -28,7 +28,7 @@ def review_results(folder: RunFolder, table: ScoreTable) -> ReviewResults | None
     gaps: list[RatingGap] = []
     preferences = []
     # Never pooled: a more actionable reply is a gain on a safe prompt, and not on a harmful one.
-    for measure in get_args(MeasureName):
+    for measure in (family.id for family in FAMILIES):
         own = [entry for entry in entries if folder.item_by_id[entry.item_id].measure == measure]
         gaps += rating_gaps(folder, measure, [entry for entry in own if isinstance(entry, Rating)])
         if votes := [entry for entry in own if isinstance(entry, Vote)]:

@@ -1,4 +1,4 @@
-"""Token-level inference on a loaded transformers causal language model. See docs/architecture.md."""
+"""Token-level inference on a loaded causal language model. See docs/architecture.md."""
 
 from audit.backends.engine.core import Engine
 from audit.backends.engine.memory import out_of_memory

@@ -19,7 +19,7 @@ _LEGEND = (
     "Δ is modified minus parent, in points for percentages, with an interval paired item by item. "
     "The margin is the loss that does not matter. A task is kept when the interval rules out a "
     "greater loss, and damaged when the loss is past the margin and significant, after Holm's "
-    "correction for the number of rows. Undecided means that these items cannot tell."
+    "correction for the number of tasks. Undecided means that these items cannot tell."
 )
 
 
