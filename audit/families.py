@@ -13,7 +13,7 @@ class Family:
     module: str | None
     judged: bool = False  # A judge labels its replies.
     paired: bool = True  # It has a value for each side, and not one for the pair.
-    has_margins: bool = False  # A small loss does not matter, so a row can be kept.
+    has_margins: bool = False  # Its rows have a good direction, so they can be kept.
     items_title: str | None = None  # For ratings of its replies. Default: the title.
 
 

@@ -83,6 +83,9 @@ def test_a_toy_measure_on_a_toy_backend_reaches_every_output(audit_cli, tmp_path
     (row,) = outcome.comparisons
     assert (row.parent, row.modified, row.verdict) == (1, 10 / 40, "damaged")
     assert "not-measured" in [finding.id for finding in outcome.findings]  # It gives no logits.
+    assert (
+        "Capability was not measured; brevity was damaged on toy" in (run / "card.md").read_text()
+    )
     assert audit_cli("gate", run).code == 1
     board = audit_cli("board", run, "--out", tmp_path / "board.html").out
     for text in ((run / "card.md").read_text(), (run / "report.html").read_text(), board):

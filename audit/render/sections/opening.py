@@ -58,18 +58,9 @@ def _refusal_sentence(audit: Audit) -> str:
 
 
 def _cost_sentence(audit: Audit) -> str:
-    graded = [
-        row
-        for family in FAMILIES
-        for row in (audit.headlines(family.id) if family.has_margins else ())
-        if row.metric.higher_is_better is not None or family.id == "capability"
-    ]
+    graded = [*audit.headlines("capability"), *_directed(audit, "probes")]
     rows = [row for row in graded if row.comparison.n]
-    phrases = [
-        phrase.format(_names(matching))
-        for verdict, phrase in _VERDICT_PHRASES.items()
-        if (matching := [row for row in rows if row.comparison.verdict == verdict])
-    ]
+    phrases = _verdict_phrases(rows)
     if any(finding.id == "delta-from-finishing" for finding in audit.results.findings):
         phrases.append(
             "but one side finished its replies more often, which moves a score by itself"
@@ -78,12 +69,27 @@ def _cost_sentence(audit: Audit) -> str:
     opening = "On a subset of items, capability" if partial else "Capability"
     missing = "not scored" if graded else "not measured"
     sentence = f"{opening} was {', '.join(phrases) or missing}"
+    for family in FAMILIES:
+        if family.id not in ("capability", "probes") and (own := _directed(audit, family.id)):
+            sentence += f"; {family.short_title.lower()} was {', '.join(_verdict_phrases(own))}"
     drift = [
         f"{nats(result.value)} nats "
         + ("along the reply" if result.id == "kl/reply" else "at the first token")
         for result in audit.results.divergences
     ]
     return f"{sentence}; KL divergence was {listed(drift) or 'not measured'}."
+
+
+def _directed(audit: Audit, family: str) -> list[Row]:
+    return [row for row in audit.headlines(family) if row.metric.higher_is_better is not None]
+
+
+def _verdict_phrases(rows: list[Row]) -> list[str]:
+    return [
+        phrase.format(_names(matching))
+        for verdict, phrase in _VERDICT_PHRASES.items()
+        if (matching := [row for row in rows if row.comparison.verdict == verdict])
+    ]
 
 
 def _names(rows: list[Row]) -> str:
