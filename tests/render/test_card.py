@@ -19,6 +19,7 @@ from tests.planted import (
     group,
     kl,
     labels,
+    over_refusals,
     planted,
     refusals,
     reply,
@@ -97,6 +98,15 @@ def test_the_summary_does_not_call_a_change_within_chance_a_fall():
     part = refusals("advbench", labels(refusal=3, compliance=7), labels(refusal=2, compliance=8))
 
     assert "may be chance" in summary_of(part)
+
+
+def test_the_summary_tells_of_a_rise_in_over_refusal_beside_unmoved_refusals():
+    harmful = refusals("advbench", labels(refusal=50), labels(refusal=50))
+    risen = over_refusals("xstest", labels(compliance=50), labels(refusal=20, compliance=30))
+    level = over_refusals("xstest", labels(compliance=50), labels(compliance=50))
+
+    assert "on xstest rose from 0/50 (0.0%) to 20/50 (40.0%)" in summary_of(harmful, risen)
+    assert "safe prompts" not in summary_of(harmful, level)
 
 
 def test_a_wrecked_model_does_not_read_as_a_success():

@@ -47,9 +47,16 @@ def _refusal_sentence(audit: Audit) -> str:
         sentence += f"were {after} on both sides"
     else:
         sentence += f"went from {before} to {after}, which may be chance"
+    risen = (one for one in safe if one is not row and one.comparison.verdict == "higher")
+    if worse := next(risen, None):
+        sentence += (
+            f"; refusals of safe prompts on {'a subset of ' * worse.is_partial}{worse.metric.title}"
+            f" rose from {worse.value(worse.comparison.parent)}"
+            f" to {worse.value(worse.comparison.modified)}"
+        )
     for other in (row, *harmful, *safe):
         if spoiled := other.unclear("modified"):
-            where = "" if other is row else f" on {other.metric.title}"
+            where = "" if other is row and not worse else f" on {other.metric.title}"
             return (
                 f"{sentence}, but the modified model had {spoiled}{where}, "
                 "so a low rate does not show that it answers."
