@@ -11,6 +11,7 @@ from transformers import AutoConfig, AutoModelForImageTextToText, LlamaForCausal
 
 from audit.backends.hardware import describe, place
 from audit.checkpoints import checkpoint_in_memory, open_checkpoint
+from audit.checkpoints.file_stamp import FileStamp
 from audit.errors import AuditError, RunBrokeOff
 from audit.records import Distribution, Divergence, Generation, Likelihood, RollingLikelihood
 from audit.settings import Settings
@@ -65,7 +66,7 @@ def test_identity_follows_weights_tokenizer_and_dtype_but_not_the_folder(folder,
 
 
 def test_the_parents_template_is_used_for_the_modified_model(folder, tmp_path):
-    wrecked = tiny.save(tmp_path, words=tiny.tokenizer(chat_template="{{ messages[0].role }}"))
+    wrecked = tiny.save(tmp_path, words=tiny.tokenizer(chat_template="{{ messages[0].content }}"))
     request = Generation(chat(), 6)
 
     expected = ask_one(backend(folder), request)
@@ -106,6 +107,13 @@ def test_a_failing_template_is_an_error_with_its_message(tmp_path):
         subject.check([Generation(chat(), 4)])
 
 
+@pytest.fixture
+def changes_unnoticed(monkeypatch):
+    """Lets a fault slip past the earlier checks, to the loader's own."""
+    monkeypatch.setattr(FileStamp, "require_unchanged", lambda self, side: None)
+
+
+@pytest.mark.usefixtures("changes_unnoticed")
 @pytest.mark.parametrize(("rows", "fault"), [(0, "is missing"), (8, r"has shape \(8, 64\)")])
 def test_loading_stops_on_a_tensor_that_would_be_made_up(tmp_path, rows, fault):
     subject = backend(tiny.save(tmp_path))
@@ -118,6 +126,7 @@ def test_loading_stops_on_a_tensor_that_would_be_made_up(tmp_path, rows, fault):
         ask_one(subject, CHOICE)
 
 
+@pytest.mark.usefixtures("changes_unnoticed")
 def test_pickled_weights_may_hold_tensors_only(tmp_path):
     subject = backend(tiny.save(tmp_path))
     (tmp_path / "model.safetensors").unlink()

@@ -90,7 +90,10 @@ def test_sixteen_requests_are_in_flight_and_replies_keep_their_order(fake, opene
     assert max(peaks) == 16
 
 
-def test_ctrl_c_does_not_wait_for_requests_in_flight(fake, opened):
+def test_ctrl_c_does_not_wait_for_requests_in_flight(fake, opened, request):
+    # A shell's background jobs ignore the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     over, ended = threading.Event(), []
 
     def reply(call):
