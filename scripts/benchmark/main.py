@@ -30,7 +30,7 @@ class Step:
     machine: str
 
 
-class JudgeModels:
+class Bench:
     def __init__(self, options, scratch):
         self.options, self.scratch = options, scratch
         self.works = {
@@ -208,7 +208,7 @@ def main():
         subjects = options.model, options.random_weights or "real", options.device
         making = [sys.executable, HERE / "subjects.py", *subjects, "1" if whole else "2", scratch]
         subprocess.run(making, check=True)
-        bench = JudgeModels(options, Path(scratch))
+        bench = Bench(options, Path(scratch))
         agreed = bench.standard() if whole else bench.sample()
     # In half precision, batch shape alone moves the answers.
     sys.exit(not agreed and options.dtype == "float32")
