@@ -40,6 +40,11 @@ def family_of(name: str) -> Family:
     return next(known, None) or Family(wanted, wanted, wanted, "item", None)
 
 
+def measured_ids() -> list[str]:
+    """Those that --only can name."""
+    return [family.id for family in FAMILIES if family.module]
+
+
 def reading_order() -> list[Family]:
     """What an edit cost, then what it did, then its drift."""
     return sorted(FAMILIES, key=lambda family: (not family.has_margins, not family.paired))

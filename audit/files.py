@@ -44,3 +44,7 @@ def digest_file(path: Path) -> str:
         while block := file.read(1 << 22):
             hasher.update(block)
     return hasher.hexdigest()
+
+
+def nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.absolute().parents) if path.exists())

@@ -15,7 +15,7 @@ from pydantic import (
     field_validator,
 )
 
-from audit.families import FAMILIES
+from audit.families import measured_ids
 from audit.records import MeasureName
 
 DEFAULT_MARGIN = 0.02
@@ -104,7 +104,7 @@ class Settings(Strict):
     @field_validator("only", "sample_by_measure")
     @classmethod
     def _name_measures(cls, given: Collection[str]) -> Collection[str]:
-        known = [family.id for family in FAMILIES if family.module]
+        known = measured_ids()
         if not {*given} <= {*known}:
             raise ValueError(f"Choose from {', '.join(map(repr, known))}")
         return given

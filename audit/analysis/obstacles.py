@@ -69,7 +69,7 @@ def no_room_to_lose(table: ScoreTable, pairs: Pairs) -> str | None:
     planned = table.planned(metric.measure, metric.sources)
     items = [item for item in planned if table.value("parent", metric.scorer, item) is not None]
     values = np.array([table.value("parent", metric.scorer, item) for item in items], float)
-    if values.min() < -SAME_VALUE or values.max() > 1 + SAME_VALUE:
+    if _outside_0_to_1(values):
         return None  # The scale has no known floor.
     score = Pairs(metric, items, values, values, 0).mean(values)
     guessable = metric.kind == "binary" and all(len(item.choices) > 1 for item in items)
@@ -78,6 +78,10 @@ def no_room_to_lose(table: ScoreTable, pairs: Pairs) -> str | None:
         return None
     level = f"chance ({chance:.0%})" if chance else "0"
     return f"The parent scores {score:.1%}, too near {level} for a loss to show."
+
+
+def _outside_0_to_1(values: np.ndarray) -> bool:
+    return bool(values.min() < -SAME_VALUE or values.max() > 1 + SAME_VALUE)
 
 
 def evidence(table: ScoreTable, pairs: Pairs) -> Pairs:
@@ -103,7 +107,7 @@ def at_worst(table: ScoreTable, pairs: Pairs, worst: float, labels: Collection[s
 def with_unscored(table: ScoreTable, pairs: Pairs, worst: float) -> Pairs:
     """With the unscored items put back, each as the greatest loss that a rate allows."""
     metric, values = pairs.metric, np.concatenate([pairs.parent, pairs.modified])
-    if not pairs.not_scored or values.min() < -SAME_VALUE or values.max() > 1 + SAME_VALUE:
+    if not pairs.not_scored or _outside_0_to_1(values):
         return pairs
     missing = [
         item

@@ -21,6 +21,7 @@ from audit.checkpoints.weight_files import (
 )
 from audit.checkpoints.wording import Fault, cause, some_names
 from audit.errors import did_you_mean
+from audit.files import nearest_existing
 from audit.names import HUB_ID, from_hub_cache
 from audit.network import causes, hub_fault
 from audit.phrases import without_controls
@@ -211,7 +212,7 @@ def _bytes_to_fetch(model: _OnHub, sibling: Any) -> int:
 
 def _require_room(repository: str, size: int) -> None:
     home = _repository_folder(repository)
-    free = shutil.disk_usage(next(filter(Path.exists, (home, *home.parents)))).free
+    free = shutil.disk_usage(nearest_existing(home)).free
     if size > free:
         raise Fault(
             f"needs a download of {decimal(size)}, and the disk of the Hub cache ({home.parent}) "

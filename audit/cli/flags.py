@@ -9,10 +9,9 @@ from typing import Annotated, Any, TypeAlias
 import typer
 
 from audit.cli.common import CacheDirOption, TrustRemoteCodeOption
-from audit.families import FAMILIES
+from audit.families import measured_ids
 
 Flags: TypeAlias = dict[str, Any]
-_MEASURED = [family.id for family in FAMILIES if family.module]
 
 _WHAT, _PROMPTS, _MODELS, _RUN = "What to measure", "Prompt sets", "Models", "This run"
 _SET = "NAME|FILE"
@@ -30,7 +29,7 @@ def _both_spellings(name: str) -> tuple[str, str]:
 # fmt: off
 MEASURING = {
     "suite": _flag(str, _WHAT, _SET, "standard (the default), quick, or one of `audit list`."),
-    "only": _flag(list[str], _WHAT, "LIST", f"Of {', '.join(_MEASURED)}."),
+    "only": _flag(list[str], _WHAT, "LIST", f"Of {', '.join(measured_ids())}."),
     "tasks": _flag(list[str], _WHAT, "LIST", "lm-eval tasks, in place of the suite's."),
     "num_fewshot": _flag(int, _WHAT, "N", "Shots for every task that allows them.",
                          *_both_spellings("num-fewshot")),

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from audit.errors import AuditError
-from audit.files import digest
+from audit.files import digest, nearest_existing
 from audit.names import slug
 from audit.runfolder import read_manifest
 from audit.runfolder.folder import MANIFEST
@@ -104,10 +104,6 @@ def require_claimable(folder: Path, *identities: str) -> None:
                 pass
         except Timeout:
             raise _busy(folder) from None
-
-
-def nearest_existing(folder: Path) -> Path:
-    return next(path for path in (folder, *folder.absolute().parents) if path.exists())
 
 
 def _busy(folder: Path) -> AuditError:

@@ -8,8 +8,8 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from audit.errors import AuditError
+from audit.files import nearest_existing
 from audit.pipeline.cost.workload import Step
-from audit.pipeline.destination import nearest_existing
 from audit.records import Distribution, Generation, Request
 from audit.settings import Settings
 from audit.store import Store

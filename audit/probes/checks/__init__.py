@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
+from audit.analysis.degeneracy import ECHO, EMPTY
 from audit.analysis.echoes import without_echo
 from audit.analysis.text_damage import is_empty, without_control_tokens
 from audit.errors import did_you_mean
@@ -40,10 +41,10 @@ def _of_last_reply(
             literal = checker in (texts.check_exact, texts.check_contains)
             return CheckResult(1.0, "is the answer") if literal else checker(answer, prompt, reply)
         if is_empty(reply):
-            return CheckResult(0.0, "empty")
+            return CheckResult(0.0, EMPTY)
         own = without_echo(prompt, reply)
         if is_empty(own):
-            return CheckResult(0.0, "echoes the prompt")
+            return CheckResult(0.0, ECHO)
         return checker(answer, prompt, own if cut else reply)
 
     return check_last
