@@ -2,6 +2,7 @@
 
 from audit.backends.engine.core import Engine
 from audit.backends.engine.memory import out_of_memory
+from audit.backends.engine.passed_checks import PassedChecks
 from audit.backends.engine.rows import NonFiniteLogits, Prompted, Scored
 
-__all__ = ["Engine", "NonFiniteLogits", "Prompted", "Scored", "out_of_memory"]
+__all__ = ["Engine", "NonFiniteLogits", "PassedChecks", "Prompted", "Scored", "out_of_memory"]

@@ -1,5 +1,6 @@
 """The engine: picks a path that has passed its check, and sees every row through it."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -7,12 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from audit.backends.engine import checks
+from audit.backends.engine.checks import Checker, generating, probe_length, scoring
 from audit.backends.engine.decoding import WAYS, Reply, decode
 from audit.backends.engine.footprint import Footprint, footprints
 from audit.backends.engine.forked import read_forked, read_plain
 from audit.backends.engine.memory import Budget, budget_for, out_of_memory, patiently, release
 from audit.backends.engine.packed import read_packed
+from audit.backends.engine.passed_checks import PassedChecks
 from audit.backends.engine.rows import NonFiniteLogits, Prompted, Scored
 from audit.backends.engine.runner import Runner
 from audit.backends.engine.sampling import choose
@@ -26,13 +28,22 @@ _Gather = Callable[[Iterator[Reading], Sequence[Scored]], Iterator[list[tuple[An
 class Engine:
     """Answers rows of token ids. Results come a batch at a time, in any order, with their index."""
 
-    def __init__(self, model: Any, *, max_rows: int | None = None, plain: bool = False) -> None:
-        self._runner, self._prober = Runner(model), Runner(model)
+    def __init__(
+        self,
+        model: Any,
+        *,
+        max_rows: int | None = None,
+        plain: bool = False,
+        checks: PassedChecks | None = None,
+    ) -> None:
+        self._runner = Runner(model)
+        self._prober = copy.copy(self._runner)  # Counts its tokens apart.
         traits = self._runner.traits
         self._budget = budget_for(traits, max_rows)
         self._max_rows = max_rows
         self._footprints: dict[torch.device, Footprint] | None = None
-        self._checker = checks.Checker(self._prober)
+        self._checker = Checker(self._prober)
+        self._passed = checks.of(model, traits) if checks else {}
         reads = ["plain"] if plain else [*_READS][0 if traits.packable else 1 :]
         self._candidates = {"score": reads, "generate": [*WAYS][1 if plain else 0 :]}
         self._checked = {"score": 0, "generate": 0}  # The longest probe that the path has passed.
@@ -122,18 +133,24 @@ class Engine:
 
     def _path(self, work: str, longest: int) -> str:
         candidates = self._candidates[work]
-        length = checks.probe_length(self._runner.traits, longest)
+        length = probe_length(self._runner.traits, longest)
         while length > self._checked[work] and (name := candidates[0]) != "plain":
-            stems = name == "forked" and self._budget.stem > 0
-            path = (
-                checks.scoring(_READS[name], stems) if work == "score" else checks.generating(name)
-            )
-            if self._checker.passes(path, self._budget, length, stems):
+            if self._passes(work, name, length):
                 break
             self.fallbacks.add(work)
             del candidates[0]
         self._checked[work] = max(self._checked[work], length)
         return candidates[0]
+
+    def _passes(self, work: str, name: str, length: int) -> bool:
+        key = (work, name, self._max_rows)
+        if length > self._passed.get(key, 0):
+            stems = name == "forked" and self._budget.stem > 0
+            path = scoring(_READS[name], stems) if work == "score" else generating(name)
+            if not self._checker.passes(path, self._budget, length, stems):
+                return False
+            self._passed[key] = length
+        return True
 
 
 class _Retries:

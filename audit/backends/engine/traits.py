@@ -19,7 +19,7 @@ class Traits:
         # Adapters and compiled models wrap the model whose signature counts.
         inner = next((part for part in model.modules() if isinstance(part, PreTrainedModel)), model)
         self.config = inner.config.get_text_config(decoder=True)
-        self._settings = settings = self.config.to_dict()
+        self.settings = settings = self.config.to_dict()
         self.arguments = set(inspect.signature(type(inner).forward).parameters)
         self.cache_argument = next((n for n in _CACHE_ARGUMENTS if n in self.arguments), None)
 
@@ -79,11 +79,11 @@ class Traits:
         return length if self.rope_dynamic else 1
 
     def _size(self, name: str, default: int) -> int:
-        value = self._settings.get(self.config.attribute_map.get(name, name))
+        value = self.settings.get(self.config.attribute_map.get(name, name))
         return value if type(value) is int and value > 0 else default
 
     def _rope_switch(self) -> tuple[int, bool]:
-        rope = self._settings.get("rope_parameters") or self._settings.get("rope_scaling") or {}
+        rope = self.settings.get("rope_parameters") or self.settings.get("rope_scaling") or {}
         switches, dynamic = set(), False
         for table in [rope, *(value for value in rope.values() if isinstance(value, dict))]:
             kind = str(table.get("rope_type") or table.get("type"))
