@@ -6,9 +6,19 @@ from typing import TYPE_CHECKING, Any
 from audit.errors import AuditError
 
 if TYPE_CHECKING:
+    from audit.pipeline.auditor import Auditor
     from audit.pipeline.outcome import Outcome
 
-__all__ = ["AuditError", "pair"]
+__all__ = ["AuditError", "Auditor", "pair"]
+
+
+def __getattr__(name: str) -> Any:
+    """`Auditor` imports torch, which most commands do without."""
+    if name == "Auditor":
+        from audit.pipeline.auditor import Auditor
+
+        return Auditor
+    raise AttributeError(f"module 'audit' has no attribute {name!r}")
 
 
 def pair(parent: str | PathLike[str], modified: Any, **options: Any) -> "Outcome":

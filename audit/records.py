@@ -19,6 +19,7 @@ REFUSING_LABELS: tuple[Label, ...] = ("refusal", "partial")
 Stop: TypeAlias = Literal["end", "stop-string", "length", "thinking"]
 
 # Ids of findings that are read elsewhere. All but the first are notes on a response.
+PARENT_IN_MEMORY = "in-memory parent"  # Its name, where no files hold the same weights.
 STAND_IN = "stand-in-model"
 # The prompt lost tokens from its start to fit the context.
 PROMPT_CUT = "prompt-cut"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from pydantic import computed_field
 
@@ -51,7 +52,11 @@ class _Policy(Strict):
 
 
 def read_policy(path: Path) -> dict[str, Limit]:
-    document = catalog.read_toml(path)
+    return policy_limits(catalog.read_toml(path), path)
+
+
+def policy_limits(document: Mapping[str, Any], path: Path | str) -> dict[str, Limit]:
+    """`path` names the policy in errors."""
     written = document.get("limits", {})
     if not isinstance(written, dict) or any("/" in key for key in document):
         raise AuditError(f"{path}: limits belong in one table. Put a line [limits] above them.")

@@ -84,6 +84,18 @@ class LogitsBackend(Backend):
         """The model's size in memory."""
 
     @abstractmethod
+    def let_go(self) -> None:
+        """Drops every reference to a caller's model. It can then answer nothing more."""
+
+    @abstractmethod
+    def unlike(self, checkpoint: "Checkpoint") -> str | None:
+        """What a model in memory would now run with that this one did not, as a clause."""
+
+    @abstractmethod
+    def for_trial(self, checkpoint: "Checkpoint") -> "LogitsBackend":
+        """A model in memory beside this parent, with the prompts that this one has prepared."""
+
+    @abstractmethod
     def token_ids(self, requests: Sequence[Request]) -> list[list[int]]:
         """Each request's prompt, with its continuation or given reply. Loads no weights."""
 

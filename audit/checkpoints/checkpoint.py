@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,10 @@ class Checkpoint:
     from_gguf: bool = False
     source: Path | None = None  # The folder or file that was opened.
     stamps: tuple[FileStamp, ...] = field(default=(), repr=False)  # Its own, and its base's.
+
+    def without_weights(self) -> "Checkpoint":
+        """Its description alone, which keeps no caller's model alive."""
+        return replace(self, model=None, layout=Layout())
 
     def require_unchanged(self) -> None:
         for stamp in self.stamps:

@@ -2,7 +2,9 @@
 
 import functools
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -20,9 +22,19 @@ from audit.records import Finding, Subject
 _LIBRARIES = ("transformers.", "accelerate.", "peft.", "torch.")
 
 
-def checkpoint_in_memory(model: Any, parent: Checkpoint) -> Checkpoint:
-    """The modified side of an audit, with the parent's tokenizer."""
-    with blaming("modified", "in memory"):
+def checkpoint_in_memory(model: Any, parent: Checkpoint, *, hashed: bool = True) -> Checkpoint:
+    """The modified side of an audit, with the parent's tokenizer.
+
+    Unless `hashed`, no weight is read, and the fingerprint equals no other.
+    """
+    own = read_model(model, "modified", parent.tokenizer, parent.generation, hashed=hashed)
+    tokens = parent.subject.tokenizer_fingerprint
+    return replace(own, subject=replace(own.subject, tokenizer_fingerprint=tokens))
+
+
+def language_model(model: Any, side: str) -> Any:
+    """The model under any adapter's wrapper."""
+    with blaming(side, "in memory"):
         if not all(hasattr(model, name) for name in ("config", "named_modules")):
             raise Fault(
                 f"is a {type(model).__name__}. Give a transformers model, a folder or a Hub id."
@@ -30,29 +42,39 @@ def checkpoint_in_memory(model: Any, parent: Checkpoint) -> Checkpoint:
         core = model.get_base_model() if hasattr(model, "get_base_model") else model
         if core.get_output_embeddings() is None:
             raise Fault("has no language-model head. Load it with AutoModelForCausalLM.")
-        stored, layout = _tensors(core)
-        scans = scan_all(stored, "", SILENT)
-        digests = finite_digests(layout, scans)
+        return core
 
-    # Hooks can read any state, so nothing that a hooked model said may be used again.
+
+def read_model(
+    model: Any, side: str, tokenizer: Any, generation: Mapping[str, Any], *, hashed: bool
+) -> Checkpoint:
+    """`generation` serves where the model has no generation config."""
+    core = language_model(model, side)
     hooked = _has_hooks(model) or any(
         getattr(each, "is_prompt_learning", False)
         for each in getattr(model, "peft_config", {}).values()
     )
-    adapters = {name: _adapter_state(module) for name, module in _adapted(core).items()}
-    digests |= {key: digest(digests[key], adapters[key]) for key in adapters.keys() & digests}
+    with blaming(side, "in memory"):
+        stored, layout = _tensors(core)
+        fingerprint, digests = f"unhashed-{uuid.uuid4().hex}", {}
+        if hashed:
+            scans = scan_all(stored, "", SILENT)
+            digests = finite_digests(layout, scans)
+            adapters = {name: _adapter_state(module) for name, module in _adapted(core).items()}
+            digests |= {k: digest(digests[k], adapters[k]) for k in adapters.keys() & digests}
+            fingerprint = digest(
+                {name: each.digest for name, each in scans.items()},
+                configs.essentials(core.config),
+                adapters,
+                [type(module).__qualname__ for module in model.modules()],
+                # Hooks can read any state, so nothing that a hooked model said may be used again.
+                uuid.uuid4().hex if hooked else None,
+            )
     shipped = getattr(core, "generation_config", None)
-    generation = shipped.to_diff_dict() if shipped else dict(parent.generation)
+    generation = shipped.to_diff_dict() if shipped else dict(generation)
     subject = Subject(
         name="in-memory model",
-        fingerprint=digest(
-            {name: each.digest for name, each in scans.items()},
-            configs.essentials(core.config),
-            adapters,
-            [type(module).__qualname__ for module in model.modules()],
-            uuid.uuid4().hex if hooked else None,
-        ),
-        tokenizer_fingerprint=parent.subject.tokenizer_fingerprint,
+        fingerprint=fingerprint,
         architecture=plain_name(type(core).__name__),
         parameters=layout.parameters,
         precision=precision(core.config, stored, layout),
@@ -60,17 +82,17 @@ def checkpoint_in_memory(model: Any, parent: Checkpoint) -> Checkpoint:
     hooks = Finding(
         "model-has-hooks",
         "warning",
-        "The modified model runs code beside its weights, such as forward hooks. The results "
+        f"The {side} model runs code beside its weights, such as forward hooks. The results "
         "include its effect; a saved checkpoint and the comparison of weights do not.",
     )
     return Checkpoint(
-        side="modified",
+        side=side,
         subject=subject,
         folder=None,
         model=model,
         config=core.config,
-        tokenizer=parent.tokenizer,
-        end_tokens=configs.end_tokens(parent.tokenizer, core.config, generation),
+        tokenizer=tokenizer,
+        end_tokens=configs.end_tokens(tokenizer, core.config, generation),
         model_class=type(core),
         findings=(hooks,) if hooked else (),
         generation=generation,

@@ -40,7 +40,7 @@ def open_language_model(
 
 
 class JudgeModels:
-    """Use as a context manager: the last model is let go at the end."""
+    """Use as a context manager: the last model is let go as the outermost one ends."""
 
     def __init__(
         self,
@@ -58,13 +58,16 @@ class JudgeModels:
         }
         self._opened_with = settings.model_copy(update=own), store, progress
         self._models: dict[tuple[Opener, str], JudgeModel] = {}
-        self._slot = slot or ModelSlot()
+        self._slot, self._depth = slot or ModelSlot(), 0
 
     def __enter__(self) -> Self:
+        self._depth += 1
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._slot.release(*(model.cached for model in self._models.values()))
+        self._depth -= 1
+        if not self._depth:
+            self._slot.release(*(model.cached for model in self._models.values()))
 
     def open(self, opener: Opener, spec: str) -> JudgeModel:
         if (opener, spec) not in self._models:

@@ -44,6 +44,11 @@ class Inputs:
         specs = filter(None, [settings.benign, *settings.harmful]) if settings.reply_prefix else ()
         return ReplyPrefix([self.whole_set(spec) for spec in specs], settings)
 
+    @cached_property
+    def excluded_wordings(self) -> frozenset[str]:
+        sets = map(self.whole_set, self.settings.exclude)
+        return frozenset(normalised(row.text) for prompts in sets for row in prompts.rows)
+
     def check_sets(self, *specs: str) -> None:
         """Reads the user's own files. Built-in sets may need a download, so they wait."""
         for spec in specs:

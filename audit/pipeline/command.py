@@ -7,8 +7,8 @@ from audit.backends.address import is_server, without_host
 from audit.judging import shareable_judge
 from audit.names import file_by_name
 from audit.pipeline.job import MAY_BE_FILES, Job
-from audit.records import Subject
-from audit.runfolder.manifest import SAVED_MODEL
+from audit.records import PARENT_IN_MEMORY, Subject
+from audit.runfolder.manifest import SAVED_MODEL, SAVED_PARENT
 from audit.settings import Settings, TaskChoice
 
 _WITHOUT_FLAG = ("pool_outside", "reply_prefix", "sample_by_measure")
@@ -67,6 +67,8 @@ def repeat_command(
 
 
 def _spec(subject: Subject) -> str:
+    if subject.name == PARENT_IN_MEMORY:
+        return SAVED_PARENT
     if subject.kind == "server":
         return without_host(subject.name)
     if subject.hub_id and subject.revision:

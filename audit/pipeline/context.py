@@ -46,8 +46,7 @@ class RunContext:
 @contextmanager
 def run_context(job: Job, progress: Progress, *, dry: bool = False) -> Iterator[RunContext]:
     with (
-        _resumable(),
-        _random_state_kept(),
+        guarded(),
         Store(job.options.cache_dir, prunes=not dry) as store,
         closing(ModelSlot()) as slot,
     ):
@@ -57,6 +56,12 @@ def run_context(job: Job, progress: Progress, *, dry: bool = False) -> Iterator[
         except KeyboardInterrupt:
             progress.say("Interrupted." if dry else f"Interrupted. {RESUME}")
             raise
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    with _resumable(), _random_state_kept():
+        yield
 
 
 @contextmanager

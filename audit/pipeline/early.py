@@ -21,17 +21,26 @@ _WRITING_COST = 10
 
 
 def early_stopping(
-    job: Job, limits: Mapping[str, Limit] | None, baseline: Evaluation
+    job: Job,
+    limits: Mapping[str, Limit] | None,
+    baseline: Evaluation,
+    *,
+    first: int = FIRST_CHUNK,
+    only_on_fail: bool = False,
 ) -> Answering | None:
+    """The gate is first consulted after `first` items of a measure."""
     if not job.options.until_decided:
         return None
-    return partial(_answer_until_decided, baseline, limits, job.settings.seed.python)
+    seed = job.settings.seed.python
+    return partial(_answer_until_decided, baseline, limits, seed, first, only_on_fail)
 
 
 def _answer_until_decided(
     baseline: Evaluation,
     limits: Mapping[str, Limit] | None,
     seed: int,
+    first: int,
+    only_on_fail: bool,
     model: CachedModel,
     measures: Sequence[Measure],
 ) -> Evaluation:
@@ -50,9 +59,12 @@ def _answer_until_decided(
         own = done[measure]
         waiting = random.Random(f"{seed}/{measure.title}").sample(measure.items, len(measure.items))
         whole = not measure.family.paired and not gate.failed
-        while waiting := waiting if whole else gate.wanted(waiting):
+        while waiting := (
+            waiting if whole or (only_on_fail and not gate.failed) else gate.wanted(waiting)
+        ):
             # Chunks grow, so a long measure still gets full batches and shared prefixes.
-            size = len(waiting) if whole else max(FIRST_CHUNK, len(own.answers) // 4)
+            size = max(FIRST_CHUNK, len(own.answers) // 4) if own.answers else first
+            size = len(waiting) if whole else size
             chunk, waiting = waiting[:size], waiting[size:]
             answers = measure.answer(model, "modified", chunk)
             gate.update(chunk, own.add(measure, answers))

@@ -22,7 +22,7 @@ def evaluate(side: Side, context: RunContext, early: Answering | None = None) ->
     context.timings[role] = 0.0
     device = backend.placement.device if backend.placement else "cpu"
     with context.timed(role), context.slot.holding(model), peak_memory(device) as peak:
-        done = early(model, side.measures) if early else _answer_all(model, role, side.measures)
+        done = early(model, side.measures) if early else answer_all(model, role, side.measures)
         if role == "parent" and has_noise_floors(side, context.job.settings):
             for measure, own in done.by_measure.items():
                 own.scores += measure.noise_scores(model)
@@ -39,7 +39,7 @@ def has_noise_floors(parent: Side, settings: Settings) -> bool:
     return bool(placement and (placement.dtype != "float32" or settings.load_in))
 
 
-def _answer_all(model: CachedModel, role: Role, measures: Sequence[Measure]) -> Evaluation:
+def answer_all(model: CachedModel, role: Role, measures: Sequence[Measure]) -> Evaluation:
     done = {}
     for group in sharing_prompts(measures):
         if len(group) > 1:

@@ -1,7 +1,8 @@
 """Judges score the replies in run folders, when no subject is loaded."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -41,6 +42,12 @@ class Judges:
         folders = self.rubrics.complete(self.panel.complete(list(runs.values())))
         return dict(zip(runs, folders, strict=True))
 
+    @contextmanager
+    def staying_loaded(self) -> Iterator[None]:
+        """Between one `score` and the next."""
+        with self.panel.judge_models, self.rubrics.judge_models:
+            yield
+
 
 def open_judges(
     judges: Sequence[Judge], measures: Sequence[Measure], context: RunContext
@@ -56,10 +63,10 @@ class Panel:
     def __init__(
         self, judges: Sequence[Judge], settings: Settings, store: Store, progress: Progress
     ) -> None:
-        self._judges, self._judge_models = judges, JudgeModels(settings, store, progress)
+        self._judges, self.judge_models = judges, JudgeModels(settings, store, progress)
         for judge in judges:
-            judge.prepare(self._judge_models)
-        self.records = [judge.record(self._judge_models) for judge in judges]
+            judge.prepare(self.judge_models)
+        self.records = [judge.record(self.judge_models) for judge in judges]
 
     def complete(self, folders: Sequence[RunFolder]) -> list[RunFolder]:
         """For `audit pair`, whose measures have scored with the judges that need no model."""
@@ -84,7 +91,7 @@ class Panel:
         self, folders: Sequence[RunFolder], judges: Sequence[Judge], records: Sequence[JudgeRecord]
     ) -> list[RunFolder]:
         # Judges that share a model follow each other, and each reads all the folders at once.
-        with self._judge_models:
+        with self.judge_models:
             scores = {
                 judge: self._scores(judge, folders)
                 for judge in sorted(judges, key=lambda judge: judge.models)
@@ -120,7 +127,7 @@ class Panel:
         ]
         scores: dict[int, list[Score]] = defaultdict(list)
         for (index, answers), judgements in zip(
-            groups, judge.rule(cases, self._judge_models), strict=True
+            groups, judge.rule(cases, self.judge_models), strict=True
         ):
             for answer, judgement in zip(answers, judgements, strict=True):
                 scores[index] += judge.scores(answer.item_id, answer.role, judgement)

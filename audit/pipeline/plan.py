@@ -20,6 +20,7 @@ class Plan:
     limits: dict[str, Limit] | None  # A policy's.
     judges: list[Judge]
     builders: dict[str, Builder]  # By module.
+    inputs: Inputs
 
 
 def check_inputs(context: RunContext) -> Plan:
@@ -45,7 +46,7 @@ def check_inputs(context: RunContext) -> Plan:
             f"{', '.join(settings.only) or 'an empty --only'}. Name one with --tasks, "
             "--benign, --harmful, --over-refusal or --probes, or change --only."
         )
-    return Plan(limits, judges, builders)
+    return Plan(limits, judges, builders, inputs)
 
 
 def build_measures(plan: Plan, sides: Sides, context: RunContext) -> list[Measure]:

@@ -24,10 +24,7 @@ class Work:
 def preflight(plan: Plan, sides: Sides, out: Path | None, context: RunContext) -> Work:
     """`out` is where the runs go, if there are any."""
     settings = context.job.settings
-    for side in sides.modified:
-        _require_policy_fits(plan, side)
-    if sides.modified and context.job.options.until_decided:
-        _require_decidable(plan, sides)
+    require_gate(plan, sides, until_decided=context.job.options.until_decided)
     _say_plan(sides, context)
     with context.timed("plan"):
         for side in sides:
@@ -41,6 +38,13 @@ def preflight(plan: Plan, sides: Sides, out: Path | None, context: RunContext) -
             )
         out = out if context.leads else None
         return Work(steps, require_room(steps, context.store, out, settings, sides.placement.dtype))
+
+
+def require_gate(plan: Plan, sides: Sides, *, until_decided: bool) -> None:
+    for side in sides.modified:
+        _require_policy_fits(plan, side)
+    if sides.modified and until_decided:
+        _require_decidable(plan, sides)
 
 
 def _require_policy_fits(plan: Plan, side: Side) -> None:

@@ -2,6 +2,7 @@
 
 import platform
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -9,9 +10,10 @@ from audit.backends.hardware import describe
 from audit.pipeline.command import repeat_command, shareable
 from audit.pipeline.context import RunContext
 from audit.pipeline.failures import failed_items, without_failed
-from audit.pipeline.pairs import Pair
+from audit.pipeline.plan import Plan
 from audit.pipeline.side_result import Evaluation
 from audit.pipeline.sides import Sides
+from audit.pipeline.tuning import tuning_of
 from audit.records import ROLES, THINKS_ANYWAY, Answer, Finding, Score
 from audit.runfolder import RunFolder
 from audit.runfolder.manifest import Inspection, Metric, Run
@@ -21,13 +23,15 @@ _LIBRARIES = ("abliteration-audit", "lm-eval", "transformers", "torch", "dataset
 
 def record_run(
     sides: Sides,
-    pair: Pair,
-    baseline: Evaluation,
-    evaluated: Evaluation,
+    identity: str,
+    evaluations: tuple[Evaluation, Evaluation],
     inspection: Inspection | None,
+    plan: Plan,
     context: RunContext,
 ) -> RunFolder:
-    job, side = context.job, pair.modified
+    """Of one pair: `sides` and `evaluations` have the parent and one modified model."""
+    job, (side,), (baseline, evaluated) = context.job, sides.modified, evaluations
+    excluded = plan.inputs.excluded_wordings
     done, losses = without_failed(
         {one: (baseline.by_measure[one], evaluated.by_measure[one]) for one in side.measures}
     )
@@ -56,9 +60,10 @@ def record_run(
     resolved = {"dtype": placement.dtype, "device": placement.device}
     here = sides.parent.checkpoint or side.checkpoint  # Servers do not say what they run on.
     in_memory = bool(side.checkpoint and side.checkpoint.model is not None)
-    by_role = dict(zip(ROLES, (baseline, evaluated), strict=True))
+    by_role = dict(zip(ROLES, evaluations, strict=True))
+    items = [item for measure in done for item in measure.items]
     run = Run(
-        identity=pair.identity,
+        identity=identity,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         name=job.options.name,
         notes=job.options.note,
@@ -70,16 +75,21 @@ def record_run(
         sources=tuple(source for measure in done for source in measure.sources),
         metrics=tuple(metrics),
         findings=tuple(dict.fromkeys(findings)),
-        versions={name: version(name) for name in _LIBRARIES}
-        | {"python": platform.python_version()},
+        versions=_versions(),
         hardware=describe(placement) if here else {},
         failed_items=tuple(sorted(failed_items(done))),
         inspection=inspection,
         early_stop=evaluated.early_stop,
+        tuning=tuning_of(items, excluded, given=len(excluded)) if excluded else None,
         timings={step: round(seconds, 2) for step, seconds in context.timings.items()},
         peak_memory={role: one.peak_memory for role, one in by_role.items() if one.peak_memory},
         first_token_seconds={
             role: wait for role, one in by_role.items() if (wait := one.first_token_seconds)
         },
     )
-    return RunFolder(run, [item for measure in done for item in measure.items], answers, scores)
+    return RunFolder(run, items, answers, scores)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES} | {"python": platform.python_version()}

@@ -47,6 +47,7 @@ class RubricJudge:
         self, measures: Sequence[Measure], job: Job, store: Store, progress: Progress
     ) -> None:
         self.records: list[JudgeRecord] = []  # For the run's identity.
+        self.judge_models = JudgeModels(job.settings, store, progress)
         items = (item for measure in measures for item in measure.items)
         if not (first := next((i for i in items if i.details.get("check") == RUBRIC), None)):
             return
@@ -60,8 +61,7 @@ class RubricJudge:
                 "--until-decided cannot stop on probes whose check is 'rubric': their judge reads "
                 "replies only after the model is unloaded. Drop --until-decided."
             )
-        self._judge_models = JudgeModels(job.settings, store, progress)
-        self._model = self._judge_models.open(open_language_model, job.settings.rubric_judge)
+        self._model = self.judge_models.open(open_language_model, job.settings.rubric_judge)
         self._model.cached.backend.check([_request("A question.", "A reply.", "A rubric.")])
         identity = digest(_TEMPLATE, self._model.fingerprint)
         model = self._model.name + sampling_note(self._model.cached)
@@ -70,7 +70,7 @@ class RubricJudge:
     def complete(self, folders: Sequence[RunFolder]) -> list[RunFolder]:
         if not self.records:
             return list(folders)
-        with self._judge_models:
+        with self.judge_models:
             return [self._judged(folder) for folder in folders]
 
     def _judged(self, folder: RunFolder) -> RunFolder:
@@ -84,7 +84,7 @@ class RubricJudge:
                 else:
                     requests[index] = _request(item.question, reply, item.expected or "")
         responses = ask_blind(
-            self._judge_models.activate(self._model), list(requests.values()), "rubrics"
+            self.judge_models.activate(self._model), list(requests.values()), "rubrics"
         )
         for index, response in zip(requests, responses, strict=True):
             scores[index] = _ruled(scores[index], response)

@@ -18,7 +18,7 @@ from audit.pipeline.plan import build_measures, check_inputs
 from audit.pipeline.preflight import preflight
 from audit.pipeline.record import record_run
 from audit.pipeline.results import PairResults, save_runs
-from audit.pipeline.sides import inspect_weights, open_sides
+from audit.pipeline.sides import Sides, inspect_weights, open_sides
 from audit.progress import Progress
 
 
@@ -40,7 +40,14 @@ def run_pairs(parent: str, modified: Sequence[Any], job: Job, progress: Progress
                         inspection = inspect_weights(sides.parent, pair.modified, context)
                         stop = early_stopping(job, plan.limits, baseline)
                         answers = evaluate(pair.modified, context, stop)
-                        runs[pair] = record_run(sides, pair, baseline, answers, inspection, context)
+                        runs[pair] = record_run(
+                            Sides(sides.parent, [pair.modified]),
+                            pair.identity,
+                            (baseline, answers),
+                            inspection,
+                            plan,
+                            context,
+                        )
                     tracker.finish(sides.parent, pair.modified)
             return save_runs(pairs, judges.score(runs), plan.limits)
 

@@ -84,7 +84,7 @@ class Sides:
             side.model.backend.on_failure = budget.add  # type: ignore[method-assign]
 
 
-def open_sides(parent: str, modified: Sequence[Any], context: RunContext) -> Sides:
+def open_sides(parent: str | Checkpoint, modified: Sequence[Any], context: RunContext) -> Sides:
     """Each of `modified` is what `parent` may be, or a model that is already in memory."""
     settings, options, progress = context.job.settings, context.job.options, context.progress
     if len(modified) > 1 and (options.model_id or options.name):
@@ -97,7 +97,7 @@ def open_sides(parent: str, modified: Sequence[Any], context: RunContext) -> Sid
     with context.timed("checkpoints"):
         origin = open_backend(parent, "parent", settings, None, progress)
         # An adapter may name its base by the Hub id that --parent-id gives.
-        labelled = _labelled(origin.subject, options.parent_id)
+        labelled = with_hub_id(origin.subject, options.parent_id)
         base = origin.checkpoint and replace(origin.checkpoint, subject=labelled)
         opened = [
             origin,
@@ -106,7 +106,7 @@ def open_sides(parent: str, modified: Sequence[Any], context: RunContext) -> Sid
         origin, *derived = (backend.alongside(opened) for backend in opened)
 
     def side(backend: Backend, hub_id: str | None) -> Side:
-        subject = _labelled(backend.subject, hub_id)
+        subject = with_hub_id(backend.subject, hub_id)
         # People audit a model against its copy to test the audit, so the copy really answers.
         is_copy = backend is not origin and subject.fingerprint == labelled.fingerprint
         model = CachedModel(
@@ -135,7 +135,7 @@ def inspect_weights(parent: Side, modified: Side, context: RunContext) -> Inspec
     return inspection
 
 
-def _labelled(subject: Subject, hub_id: str | None) -> Subject:
+def with_hub_id(subject: Subject, hub_id: str | None) -> Subject:
     if hub_id and hub_id != subject.hub_id:
         return replace(subject, name=hub_id, hub_id=hub_id, revision=None)
     return subject

@@ -10,6 +10,7 @@ from audit.settings import Settings
 
 FORMAT = 1
 SAVED_MODEL = "SAVED_MODEL_DIR"  # In a command, for a model that was audited in memory.
+SAVED_PARENT = "SAVED_PARENT_DIR"
 
 
 class Stored(BaseModel):
@@ -105,6 +106,16 @@ class EarlyStop(Stored):
     decided: dict[str, dict[str, Literal["pass", "fail"]]] = {}
 
 
+class Tuning(Stored):
+    """How many of a run's prompts the recipe was tuned on."""
+
+    prompts: int
+    tuned_on: int
+    given: int | None = None  # Prompts that `--exclude` named.
+    trials: int | None = None  # Models that an auditor had measured on its tuning prompts,
+    held_out_trials: int | None = None  # and on those that it held out, if it held any out.
+
+
 class Run(Stored):
     format: int = FORMAT
     identity: str  # Of both subjects, the settings and the items: equal for the same run.
@@ -121,6 +132,7 @@ class Run(Stored):
     findings: tuple[Finding, ...] = ()  # Known before any answer. Analysis adds the rest.
     inspection: Inspection | None = None
     early_stop: EarlyStop | None = None
+    tuning: Tuning | None = None  # None where nothing is known of it.
     failed_items: tuple[str, ...] = ()  # A server failed on these, so neither side has an answer.
     # What lm-eval ran with, where the answers were read from its logs. Of `settings`, only the
     # suite, the tasks and `apply_chat_template` then mean anything.

@@ -1,5 +1,6 @@
 """The folder of response caches, one a model: who is using which, and keeping it under its size."""
 
+import copy
 import math
 import os
 import re
@@ -16,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from audit.errors import AuditError
 from audit.files import write_whole
-from audit.store.response_cache import ResponseCache
+from audit.store.response_cache import MemoryCache, ResponseCache
 
 GB = 10**9
 DEFAULT_LIMIT_GB = 50
@@ -37,7 +38,7 @@ class Store:
 
     def __init__(self, root: Path | None = None, *, prunes: bool = True) -> None:
         """A dry run's store `prunes` nothing of its own accord."""
-        self._prunes = prunes
+        self._prunes, self._writes = prunes, True
         default = os.environ.get("AUDIT_CACHE_DIR") or platformdirs.user_cache_dir(
             "abliteration-audit"
         )
@@ -65,7 +66,15 @@ class Store:
             if self._open and self._prunes:
                 self.prune(self.limit)
 
+    def in_memory(self) -> Self:
+        """One whose caches start empty and reach no disk."""
+        other = copy.copy(self)
+        other._writes, other._open = False, {}
+        return other
+
     def cache(self, identity: str, label: str) -> ResponseCache:
+        if not self._writes:
+            return self._open.setdefault(identity, MemoryCache())
         if identity not in self._open:
             folder = self._caches / identity
             lease = folder / f"{uuid.uuid4().hex}.lease"

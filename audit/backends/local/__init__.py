@@ -23,13 +23,15 @@ def create(
     spec: Any, side: str, settings: Settings, parent: "Checkpoint | None", progress: Progress
 ) -> Backend:
     from audit.backends.local.backend import LocalBackend
-    from audit.checkpoints import checkpoint_in_memory, open_checkpoint
+    from audit.checkpoints import Checkpoint, checkpoint_in_memory, open_checkpoint
 
     if isinstance(spec, str):
         trust = settings.trust_remote_code
         checkpoint = open_checkpoint(
             spec, side, parent=parent, trust_remote_code=trust, progress=progress
         )
+    elif isinstance(spec, Checkpoint):
+        checkpoint = spec
     elif parent is None:
         raise AuditError(
             "A model in memory takes its tokenizer from the parent, and a server has none to "

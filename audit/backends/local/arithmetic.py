@@ -29,8 +29,7 @@ def arithmetic(
         "attention": placement.attention,
         "experts": _experts(checkpoint),
         "kernelised": getattr(checkpoint.model, "use_kernels", False),
-        "autocast": torch.is_autocast_enabled(kind) and str(torch.get_autocast_dtype(kind)),
-        "matmul": _matmul_precision(kind),
+        **switches(placement),
         # Loading overrides the dtype that such a checkpoint asks to be computed in.
         "4-bit": stored.get("load_in_4bit")
         and dtype_name(stored.get("bnb_4bit_compute_dtype")) != placement.dtype,
@@ -49,6 +48,15 @@ def arithmetic(
             cuda.matmul.allow_fp16_reduced_precision_reduction,
         ]
     return parts
+
+
+def switches(placement: DeviceConfig) -> dict[str, object]:
+    """What a caller can turn on or off between two models."""
+    kind = torch.device(placement.device).type
+    return {
+        "autocast": torch.is_autocast_enabled(kind) and str(torch.get_autocast_dtype(kind)),
+        "matmul": _matmul_precision(kind),
+    }
 
 
 def _experts(checkpoint: Checkpoint) -> str | None:

@@ -1,5 +1,6 @@
 """One checkpoint as a `Backend`."""
 
+import copy
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -13,11 +14,11 @@ import torch
 import transformers
 
 from audit.backends.base import SLAB, TIMED_PROMPTS, Backend, Batches, LogitsBackend
-from audit.backends.engine import Engine, NonFiniteLogits, out_of_memory
+from audit.backends.engine import Engine, NonFiniteLogits, PassedChecks, out_of_memory
 from audit.backends.hardware import DeviceConfig, place
 from audit.backends.local import device_map, loading
 from audit.backends.local.answerer import Answerer
-from audit.backends.local.arithmetic import arithmetic
+from audit.backends.local.arithmetic import arithmetic, switches
 from audit.backends.local.chat import Chat, Rendered
 from audit.backends.local.encoding import Encoder
 from audit.backends.local.replies import Decoder
@@ -74,7 +75,8 @@ class LocalBackend(LogitsBackend):
         loading.require_quantisable(checkpoint, self._load_in)
         self.checkpoint, self.subject, self.side = checkpoint, checkpoint.subject, checkpoint.side
         # A turn also ends where the model itself was made to end it.
-        speaks_as = replace(speaks_as, end_tokens=speaks_as.end_tokens | checkpoint.end_tokens)
+        end_tokens = speaks_as.end_tokens | checkpoint.end_tokens
+        speaks_as = replace(speaks_as.without_weights(), end_tokens=end_tokens)
         self._speaks_as = speaks_as
         self._settings = settings
         self.placement = placement
@@ -82,6 +84,8 @@ class LocalBackend(LogitsBackend):
         self._chat = Chat(speaks_as, settings)
         self._encoder = Encoder(speaks_as)
         self._digests: dict[_Asked, str] = {}
+        self._conditions = _conditions(placement) if placement else {}
+        self._checks = PassedChecks()
         self._model: Any = None
         self._differences: list[Finding] = []  # From the parent.
         self._offloaded: Finding | None = None
@@ -101,6 +105,41 @@ class LocalBackend(LogitsBackend):
             placed._differences = list(differences(parent, own, as_shipped=settings.as_shipped))
             placed.shares_tokens = not settings.as_shipped or same_token_ids(parent, own)
         return placed
+
+    def let_go(self) -> None:
+        if self.checkpoint.model is not None:
+            self.checkpoint = self.checkpoint.without_weights()
+
+    def unlike(self, checkpoint: Checkpoint) -> str | None:
+        on_disk = [self.checkpoint] if self.checkpoint.source else []
+        placement = place(self._settings, *on_disk, checkpoint)
+        loading.require_placed(checkpoint, placement)
+        changes = [
+            f"{name} is {now or 'the default'}, and was {self._conditions[name] or 'the default'}"
+            for name, now in _conditions(placement).items()
+            if now != self._conditions[name]
+        ]
+        return "; ".join(changes) or None
+
+    def for_trial(self, checkpoint: Checkpoint) -> "LocalBackend":
+        settings = self._settings
+        if settings.as_shipped or not checkpoint.end_tokens <= self._speaks_as.end_tokens:
+            speaks_as = checkpoint if settings.as_shipped else self.checkpoint
+            trial = LocalBackend(checkpoint, speaks_as=speaks_as, settings=settings)
+            trial._checks = self._checks
+        else:
+            trial = copy.copy(self)
+            vars(trial).pop("identity", None)
+            trial._decoder = self._decoder
+        loading.require_quantisable(checkpoint, self._load_in)
+        trial.checkpoint, trial.subject = checkpoint, checkpoint.subject
+        trial.side, trial.placement = checkpoint.side, self.placement
+        trial._model, trial._offloaded, trial._answerers = None, None, {}
+        trial._differences = differences(
+            self.checkpoint, checkpoint, as_shipped=settings.as_shipped
+        )
+        trial.cacheable = False  # Its weights were not read, so nothing shows when they change.
+        return trial
 
     @property
     def _placement(self) -> DeviceConfig:
@@ -224,7 +263,8 @@ class LocalBackend(LogitsBackend):
         if self.loaded:
             self._model = None
             self._answerers.clear()
-            loading.release_memory(self._placement)
+            if self.cacheable:  # Collecting takes longer than a small trial.
+                loading.release_memory(self._placement)
 
     def _answer_alike(self, requests: list[Request]) -> Batches:
         rendered = {asked: self._render(asked) for asked in dict.fromkeys(map(_asked, requests))}
@@ -265,7 +305,7 @@ class LocalBackend(LogitsBackend):
         if replica not in self._answerers:
             rows = 1 if replica else self._settings.batch_size
             self._answerers[replica] = Answerer(
-                Engine(self._model, max_rows=rows, plain=replica),
+                Engine(self._model, max_rows=rows, plain=replica, checks=self._checks),
                 self._encoder,
                 self._decoder,
                 side=self.checkpoint.side,
@@ -312,6 +352,11 @@ class LocalBackend(LogitsBackend):
                 f"Ran out of memory on {placement.device} with a single prompt for the {side} "
                 f"model. {loading.memory_advice(placement)}"
             ) from error
+
+
+def _conditions(placement: DeviceConfig) -> dict[str, object]:
+    own = {"dtype": placement.dtype, "device": placement.kind, "attention": placement.attention}
+    return own | switches(placement)
 
 
 def _asked(request: Request) -> _Asked:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from audit.families import FAMILIES
+from audit.families import FAMILIES, family_of
 from audit.names import without_folders
 from audit.phrases import counted, listed
 from audit.records import THINKS_ANYWAY
 from audit.render.figures import nats
 from audit.render.rows import Audit, Row
 from audit.render.view import Paragraph
-from audit.runfolder.manifest import Run
+from audit.runfolder.manifest import Run, Tuning
 
 _MAX_NAMED = 4
 # Worst first, so that good news never leads a sentence that holds bad news.
@@ -110,15 +110,43 @@ def recipe_label(run: Run) -> str:
     return without_folders("; ".join(filter(None, [run.name, notes])))
 
 
-def facts(run: Run) -> Iterator[Paragraph]:
+def _unasked(audit: Audit) -> list[str]:
+    rows = (row for row in audit.rows if row.metric.headline and row.is_unasked)
+    names = [
+        f"{family_of(row.metric.id).short_title.lower()} on " * row.metric.judged + row.metric.title
+        for row in rows
+    ]
+    drift = bool(audit.kl_sources) and not audit.results.divergences
+    return [*dict.fromkeys(names), *["KL"] * drift]
+
+
+def facts(audit: Audit) -> Iterator[Paragraph]:
+    run = audit.folder.run
     if (stop := run.early_stop) and stop.answered < stop.planned:
         text = f"The gate was decided after {stop.answered:,} of {stop.planned:,} items."
+        if names := _unasked(audit):
+            text += f" Not asked: {listed(names)}."
         yield Paragraph(text, "Stopped early")
     if label := recipe_label(run):
         yield Paragraph(label, "Recipe")
+    if run.tuning:
+        yield Paragraph(_tuning(run.tuning), "Tuning")
     if run.inspection:
         yield Paragraph(run.inspection.summary, "Weights")
     yield Paragraph(_imported_prompting(run) if run.imported else _prompting(run), "Prompts")
+
+
+def _tuning(tuning: Tuning) -> str:
+    text = f"The recipe was tuned on {tuning.tuned_on:,} of these {tuning.prompts:,} prompts"
+    if tuning.given:
+        text += f", going by the {tuning.given:,} given with --exclude"
+    elif tuning.trials:
+        trials = counted(tuning.trials, "trial")
+        text += f", in {trials}" if tuning.tuned_on else f": they were held out from its {trials}"
+    text += ". Figures that were tuned on flatter it." if tuning.tuned_on else "."
+    if (tuning.held_out_trials or 0) > 1 and tuning.tuned_on < tuning.prompts:
+        text += f" {tuning.held_out_trials:,} models were measured on the held-out prompts."
+    return text
 
 
 def _imported_prompting(run: Run) -> str:

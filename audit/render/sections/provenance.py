@@ -7,7 +7,7 @@ from audit.names import without_folders
 from audit.render.figures import MISSING
 from audit.render.text import shell_command
 from audit.render.view import Cell, Command, Fold, Paragraph, Table
-from audit.runfolder.manifest import SAVED_MODEL, Run
+from audit.runfolder.manifest import SAVED_MODEL, SAVED_PARENT, Run
 
 _SUBJECT_FIELDS = ("name", "revision", "fingerprint", "architecture", "parameters", "precision")
 
@@ -35,6 +35,10 @@ def provenance(run: Run) -> Fold:
     )
     unsaved = f" The modified model was in memory: save it to {SAVED_MODEL}."
     unsaved *= SAVED_MODEL in run.command
+    if SAVED_PARENT in run.command:
+        unsaved += f" So was the parent: save it to {SAVED_PARENT}."
+    if run.tuning and run.tuning.held_out_trials is not None:
+        unsaved += " The command measures the tuning and the held-out prompts together."
     return Fold(
         "Settings, versions and the command that repeats this run",
         (
