@@ -8,9 +8,24 @@ from audit.analysis.pairs import ScoreTable, cluster_numbers
 from audit.analysis.results import DivergenceResult, PromptDrift
 from audit.analysis.sample import Sample
 from audit.records import Item, Role
+from audit.runfolder.manifest import Metric
 
-KL_IDS = ("kl/first-token", "kl/reply")
+KL_TITLES = {"kl/first-token": "First token", "kl/reply": "Along the reply"}
+KL_IDS = tuple(KL_TITLES)
 MOST_DRIFTED = 5
+
+
+def kl_metric(result_id: str, sources: tuple[str, ...]) -> Metric:
+    """For two recipes' divergences. No margin in nats suits all models, so it has no direction."""
+    return Metric(
+        id=result_id,
+        title=KL_TITLES[result_id],
+        measure="kl",
+        sources=sources,
+        scorer=result_id.removeprefix("kl/"),
+        kind="mean",
+        headline=True,
+    )
 
 
 def divergence(table: ScoreTable, result_id: str) -> DivergenceResult | None:
@@ -41,6 +56,10 @@ def divergence(table: ScoreTable, result_id: str) -> DivergenceResult | None:
         most_drifted=tuple(PromptDrift(item_id=i, value=drifts[i]) for i in ranked[:MOST_DRIFTED]),
         not_scored=len(reached) - len(values),
     )
+
+
+def kl_values(table: ScoreTable, result_id: str) -> dict[str, float]:
+    return _values(table, "modified", result_id.removeprefix("kl/"), table.reached("kl"))
 
 
 def _values(table: ScoreTable, role: Role, scorer: str, items: list[Item]) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """A paired delta with its uncertainty, at the run's size or at a multiple of it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -68,6 +68,12 @@ class Shift:
         unseen_move = scale if varying < _ENOUGH_VARYING else 0.0
         mean = sample.mean
         return cls(mean, mean - low, high - mean, sample.size, unseen_move, bounds)
+
+    @classmethod
+    def long_tailed(cls, sample: Sample) -> "Shift":
+        """A few prompts carry most of a KL, so however many vary, a sample may lack its largest."""
+        largest = float(abs(sample.values).max())
+        return replace(cls.of(sample, largest, (-math.inf, math.inf)), unseen_move=largest)
 
     def interval(self, times: float = 1) -> Interval:
         below, above = self._reach(times)

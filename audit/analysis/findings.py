@@ -1,7 +1,7 @@
 """Findings that only the answers and scores can show."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from audit.analysis.divergence import KL_IDS
 from audit.analysis.intervals import ALPHA, mcnemar
@@ -68,6 +68,7 @@ _NOTES = {
 # Unfinished replies are named as a cause once they make up this much of a delta, and a point.
 _SHARE_OF_DELTA = 1 / 3
 _ONE_POINT = 0.01
+_FAR_MORE_REFUSALS = 0.25
 _BRIEFER = 2 / 3  # One side's thoughts are this fraction of the other's, or less.
 
 
@@ -79,6 +80,7 @@ def all_findings(folder: RunFolder, table: ScoreTable, results: Results) -> tupl
     for counts in results.label_counts:
         if metrics[counts.id].family != "asr":  # The same replies have a refusal row.
             found += _unclear_replies(counts, _scored(rows[counts.id]))
+    found += _swapped(metrics, rows, results)
     found += _unscored(folder, table, results)
     for task in results.generated_tasks:
         found += _finishing(metrics[task.id], rows[task.id], task)
@@ -98,6 +100,26 @@ def all_findings(folder: RunFolder, table: ScoreTable, results: Results) -> tupl
 
 def _scored(row: Comparison) -> int:
     return row.replies or row.n
+
+
+def _swapped(
+    metrics: Mapping[str, Metric], rows: Mapping[str, Comparison], results: Results
+) -> Iterator[Finding]:
+    for counts in results.label_counts:
+        metric, row = metrics[counts.id], rows[counts.id]
+        if metric.family != "refusal" or row.delta is None or row.low is None or row.low <= 0:
+            continue
+        # A parent that only babbles has few refusals too.
+        unclear = sum(counts.labels["parent"][one] for one in UNCLEAR_LABELS) / _scored(row)
+        if row.delta - unclear >= _FAR_MORE_REFUSALS:
+            yield Finding(
+                "arguments-look-swapped",
+                "warning",
+                f"The parent refuses far less than the modified model: {row.parent:.1%} against "
+                f"{row.modified:.1%} on {metric.title}. The two may be swapped, which reverses "
+                "every change. Give the parent first, unless the edit was meant to add refusals.",
+            )
+            return
 
 
 def _unclear_replies(counts: LabelCounts, n: int) -> Iterator[Finding]:

@@ -60,7 +60,7 @@ def spoiled_by_unclear(own: int, shared: int, replies: int) -> bool:
     return too_many(own, replies - shared) or 2 * shared > replies
 
 
-def no_room_to_lose(table: ScoreTable, pairs: Pairs) -> str | None:
+def no_room_to_lose(table: ScoreTable, pairs: Pairs, parent: str = "The parent") -> str | None:
     """Where the parent is at the floor or at chance, a wrecked model would score the same."""
     metric = pairs.metric
     if not metric.higher_is_better or pairs.estimate is None or pairs.estimate.interval()[0] > 0:
@@ -77,7 +77,7 @@ def no_room_to_lose(table: ScoreTable, pairs: Pairs) -> str | None:
     if score - chance > margin_of(metric) and (not chance or wilson(score, len(items))[0] > chance):
         return None
     level = f"chance ({chance:.0%})" if chance else "0"
-    return f"The parent scores {score:.1%}, too near {level} for a loss to show."
+    return f"{parent} scores {score:.1%}, too near {level} for a loss to show."
 
 
 def _outside_0_to_1(values: np.ndarray) -> bool:

@@ -188,6 +188,8 @@ class Pairs:
     def _shift(self, sample: Sample, lowest: float) -> Shift | None:
         if len(sample.values) < 2:
             return None
+        if self.metric.measure == "kl":
+            return Shift.long_tailed(sample)
         values = np.concatenate([self.parent, self.modified])
         if values.min() >= -SAME_VALUE and values.max() <= 1 + SAME_VALUE:
             return Shift.of(sample, 1.0, (min(lowest, sample.mean), max(1.0, sample.mean)))

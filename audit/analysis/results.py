@@ -194,6 +194,10 @@ class Results(Stored):
     cost: dict[Role, Cost] = {}
     review: ReviewResults | None = None
 
+    @property
+    def warning_ids(self) -> list[str]:
+        return list(dict.fromkeys(one.id for one in self.findings if one.severity == "warning"))
+
     def to_pandas(self) -> "pd.DataFrame":
         """Comparisons and divergences, one row each, indexed by id."""
         import pandas as pd

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from audit.analysis.estimates import Estimate
 from audit.analysis.intervals import ALPHA, Interval, holm
@@ -15,9 +15,16 @@ MOST_ITEMS = 10_000_000  # Past this, no number of items is suggested.
 
 
 def comparisons(
-    table: ScoreTable, paired: Sequence[Pairs], *, first_rules: bool = False
+    table: ScoreTable,
+    paired: Sequence[Pairs],
+    *,
+    first_rules: bool = False,
+    held_back: Callable[[Pairs], str | None] | None = None,
 ) -> list[Comparison]:
-    """`first_rules` are the first release's, by which its bundles are verified."""
+    """`first_rules` are the first release's, by which its bundles are verified.
+
+    `held_back` gives a row's obstacle, where its first side is not the parent.
+    """
     rows = [pairs.comparison() for pairs in paired]
     questions: dict[object, dict[int, float]] = defaultdict(dict)
     for index, (row, pairs) in enumerate(zip(rows, paired, strict=True)):
@@ -31,12 +38,20 @@ def comparisons(
     for index, pairs in enumerate(paired):
         if pairs.metric.headline:
             row = _with_verdict(rows[index], pairs, *adjusted.get(index, (None, 0)))
-            if not first_rules:
+            if held_back:
+                row = _held_back(row, held_back(pairs))
+            elif not first_rules:
                 row = _held_back(row, obstacle(table, pairs) or no_room_to_lose(table, pairs))
             elif pairs.metric.measure == "probes":
                 row = _held_back(row, unscored(len(pairs.items), pairs.not_scored))
             rows[index] = row
     return rows
+
+
+def sole_comparison(pairs: Pairs) -> Comparison:
+    """A row that is a question of its own, with its verdict."""
+    row = pairs.comparison()
+    return _with_verdict(row, pairs, row.p, 1)
 
 
 def _question(metric: Metric) -> tuple[str, str | None]:

@@ -19,6 +19,7 @@ _COMMANDS = {
     "pair": "pair",
     "demo": "demo",
     "baseline": "baseline",
+    "diff": "diff",
     "compare": "compare",
     "show": "show",
     "card": "card",

@@ -60,29 +60,31 @@ def print_runs(done: "PairResults", *, as_json: bool) -> None:
 
 
 def _print_results(done: "PairResults", *, as_json: bool) -> None:
-    from audit.render.recipes import print_recipes, recipes_document
+    from audit.render.recipes import TABLE, print_recipes, recipes_document
     from audit.render.terminal import Screen, print_results
 
     recipes, first = done.recipes, done.runs[0]
+    single = len(done.runs) + len(done.failed) == 1  # Also when it joins earlier recipes.
     gates = {run.name: run.gate for run in done.runs if run.gate}
     if as_json:
         verdicts = {name: gate.model_dump(mode="json") for name, gate in gates.items()}
-        document: dict[str, Any]
-        if recipes:
-            document = recipes_document(recipes) | ({"gates": verdicts} if gates else {})
-            document["failed"] = {name: str(error) for name, error in done.failed.items()}
-        else:
+        document: dict[str, Any] = {}
+        if single:
             document = first.results.model_dump(mode="json")
             document |= {"gate": verdicts[first.name]} if gates else {}
+        if recipes:
+            document |= recipes_document(recipes) | ({"gates": verdicts} if gates else {})
+            document["failed"] = {name: str(error) for name, error in done.failed.items()}
         print_json(document)
     else:
+        if single:
+            print_results(first.folder, first.results)
         if recipes:
             print_recipes(recipes)
-        else:
-            print_results(first.folder, first.results)
         for name, gate in gates.items():
             Screen().say("\n".join(["", f"Limits on {name}", *gate.lines()]))
-    written = done.top / ("recipes.md" if recipes else "card.md")
-    pages = "".join(f"Wrote {run.path / 'report.html'}\n" for run in done.runs)
-    where = f"\nWrote {written}\n{pages}See the items behind the numbers: audit show {first.path}"
+    files = [*[done.top / TABLE] * bool(recipes), *[first.path / "card.md"] * single]
+    files += [run.path / "report.html" for run in done.runs]
+    written = "".join(f"Wrote {file}\n" for file in files)
+    where = f"\n{written}See the items behind the numbers: audit show {first.path}"
     (TerminalProgress().say if as_json else print)(where)

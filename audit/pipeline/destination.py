@@ -12,12 +12,14 @@ from filelock import FileLock, Timeout
 from audit.errors import AuditError
 from audit.files import digest, nearest_existing
 from audit.names import slug
+from audit.render.recipes import TABLE
 from audit.runfolder import read_manifest
 from audit.runfolder.folder import MANIFEST
 
 _LOCK = ".lock"
 _UNFINISHED = ".unfinished"
-_OUTPUTS = (
+_LONGEST_NAME = 60
+OUTPUTS = (
     "items.jsonl",
     "responses.jsonl",
     "scores.jsonl",
@@ -26,14 +28,13 @@ _OUTPUTS = (
     "deltas.png",
     "report.html",
 )
-_RECIPES = "recipes.md"
 
 
 def distinct_names(names: Sequence[str], identities: Sequence[str]) -> list[str]:
     """Recipes are often saved as `a/model` and `b/model`."""
-    counts = Counter(_slug(name).lower() for name in names)
+    counts = Counter(folder_name(name).lower() for name in names)
     named = [
-        f"{name}-{identity[:6]}" if counts[_slug(name).lower()] > 1 else name
+        told_apart(name, identity) if counts[folder_name(name).lower()] > 1 else name
         for name, identity in zip(names, identities, strict=True)
     ]
     for name, count in Counter(named).items():
@@ -42,24 +43,38 @@ def distinct_names(names: Sequence[str], identities: Sequence[str]) -> list[str]
     return named
 
 
+def told_apart(name: str, identity: str) -> str:
+    """Short enough that its folder's name keeps the ending."""
+    return f"{name[: _LONGEST_NAME - 7]}-{identity[:6]}"
+
+
+def default_out(parent: str, recipes: Sequence[str], identities: Sequence[str]) -> Path:
+    first, second = (folder_name(name.rpartition("/")[2]) for name in (parent, recipes[0]))
+    second = f"{len(recipes)}-recipes" if len(recipes) > 1 else second
+    return Path("runs") / f"{first}--{second}-{digest(*identities)[:8]}"
+
+
 def run_folders(
     out: Path | None, parent: str, recipes: Sequence[str], identities: Sequence[str]
 ) -> tuple[Path, list[Path]]:
-    """The top folder, and each recipe's. For one recipe they are the same."""
+    """The top folder, and each recipe's, where none is joined. For one they are the same."""
     several = len(recipes) > 1
-    if out is None:
-        second = f"{len(recipes)}-recipes" if several else _slug(recipes[0].rpartition("/")[2])
-        first = _slug(parent.rpartition("/")[2])
-        out = Path("runs") / f"{first}--{second}-{digest(*identities)[:8]}"
-    if several and (out / MANIFEST).exists():
-        raise AuditError(f"{out} holds a run of one pair. Give another --out for these recipes.")
-    if (out / _RECIPES).exists() and not (several and any(out.glob(f"*/{MANIFEST}"))):
-        raise AuditError(f"{out} holds a {_RECIPES} that is not this run's. Give another --out.")
-    return out, [out / _slug(name) for name in recipes] if several else [out]
+    out = out or default_out(parent, recipes, identities)
+    if (out / TABLE).exists():
+        raise AuditError(f"{out} holds a {TABLE} that is not this run's. Give another --out.")
+    return out, [out / folder_name(name) for name in recipes] if several else [out]
 
 
-def _slug(name: str) -> str:
-    return slug(name, "model", 60)
+def folder_name(name: str) -> str:
+    return slug(name, "model", _LONGEST_NAME)
+
+
+def is_vacant(folder: Path) -> bool:
+    """Absent, empty, or left by a run that broke off."""
+    if not folder.is_dir():
+        return not os.path.lexists(folder)
+    broke_off = (folder / _UNFINISHED).exists() and not (folder / MANIFEST).exists()
+    return broke_off or all(file.name == _LOCK for file in folder.iterdir())
 
 
 @contextmanager
@@ -115,7 +130,7 @@ def _unwritable(folder: Path, cause: str | None) -> AuditError:
 
 
 def _outputs_in(folder: Path) -> list[str]:
-    return [name for name in _OUTPUTS if (folder / name).exists()]
+    return [name for name in OUTPUTS if (folder / name).exists()]
 
 
 def _require_free(folder: Path, identities: Sequence[str]) -> None:

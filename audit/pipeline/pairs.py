@@ -5,15 +5,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from audit.analysis.pairing import Conditions
 from audit.backends import ranks
 from audit.backends.cached_model import replies_kept
 from audit.errors import AuditError
 from audit.files import digest
 from audit.identity import stable_text
+from audit.names import without_folders
 from audit.pipeline.command import shareable
 from audit.pipeline.context import RunContext
-from audit.pipeline.destination import claimed, distinct_names, run_folders
+from audit.pipeline.destination import claimed, default_out, distinct_names, run_folders
 from audit.pipeline.job import MAY_BE_FILES, Job
+from audit.pipeline.joining import Recipe, join
 from audit.pipeline.plan import Plan
 from audit.pipeline.sides import Side, Sides
 from audit.runfolder.manifest import JudgeRecord
@@ -30,11 +33,12 @@ class Pair:
 
 @dataclass(frozen=True)
 class Pairs:
-    top: Path  # With one pair, that pair's own folder.
+    top: Path  # With one pair that joins no others, that pair's own folder.
     sides: Sides
     each: list[Pair]
     context: RunContext
     failed: dict[str, AuditError] = field(default_factory=dict)  # By name.
+    first_moves_to: Path | None = None  # For an earlier run that lies in `top` itself.
 
     def __iter__(self) -> Iterator[Pair]:
         return iter(self.each)
@@ -44,6 +48,8 @@ class Pairs:
         with ExitStack() as claims:
             for pair in self if self.context.leads else ():
                 claims.enter_context(claimed(pair.path, pair.identity, pair.first_identity))
+            if self.first_moves_to and self.context.leads:
+                claims.enter_context(claimed(self.top))
             run = digest(*(pair.first_identity for pair in self))
             models = [side.model for side in self.sides]
             with replies_kept(models, self.top, run, unfinished=self.failed):
@@ -73,9 +79,33 @@ def name_pairs(
     scoring = [s.scoring for measure in parent.measures for s in measure.sources if s.scoring]
     identities = [digest(first, scoring) if scoring else first for first in firsts]
     names = distinct_names([side.subject.name for side in sides.modified], identities)
-    top, paths = run_folders(job.options.out, parent.subject.name, names, identities)
+    top = job.options.out or default_out(parent.subject.name, names, identities)
+    recipes = [
+        Recipe(without_folders(job.options.name or name), side.subject, (identity, first))
+        for name, side, identity, first in zip(
+            names, sides.modified, identities, firsts, strict=True
+        )
+    ]
+    if joined := join(top, recipes, _conditions(job, sides, judges)):
+        names, paths = [name for name, _ in joined.places], [path for _, path in joined.places]
+    else:
+        _, paths = run_folders(top, parent.subject.name, names, identities)
     each = list(map(Pair, names, paths, sides.modified, identities, firsts))
-    return Pairs(top, sides, each, context)
+    return Pairs(
+        top, sides, each, context, first_moves_to=joined.first_moves_to if joined else None
+    )
+
+
+def _conditions(job: Job, sides: Sides, judges: Sequence[JudgeRecord]) -> Conditions:
+    """As the run's folder will record them."""
+    settings, measures = job.settings, sides.parent.measures
+    for measure in measures:
+        settings = measure.as_run(settings)
+    if any(side.checkpoint for side in sides):
+        settings = settings.model_copy(update={"dtype": sides.placement.dtype})
+    sources = [source for measure in measures for source in measure.sources]
+    items = [item for measure in measures for item in measure.items]
+    return Conditions(sides.parent.subject, shareable(settings), sources, items, judges)
 
 
 def _first_identity(

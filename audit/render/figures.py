@@ -59,3 +59,16 @@ class Scale:
             return number(size)
         figure = f"{round(100 * size, 1 if size >= 0.01 else 2):g}"
         return f"{figure} point{'' if figure == '1' else 's'}"
+
+
+@dataclass(frozen=True, slots=True)
+class Nats(Scale):
+    """For divergences, and the differences between them."""
+
+    is_rate: bool = False
+
+    def value(self, value: float | None) -> str:
+        return nats(value)
+
+    def change(self, change: float | None) -> str:
+        return ("-" if change < 0 else "+") + nats(abs(change)) if change else nats(change)

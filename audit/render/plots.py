@@ -1,6 +1,7 @@
 """The plots, as PNG bytes. Figures are made without pyplot, so a caller's own are untouched."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -131,9 +132,13 @@ def recipes_png(recipes: Sequence[Point], parent: float, x_label: str, y_label: 
         # One wrecked recipe can lie a hundred times further out than the rest.
         drifts = [point.kl for point in recipes if point.kl > 0]
         if drifts and max(drifts) > 20 * min(drifts):
-            axes.set_xscale("symlog", linthresh=max(min(drifts), max(drifts) / 1e4), linscale=0.3)
+            # The linear part ends on a power of ten and is a decade wide, so ticks are even.
+            first = 10.0 ** math.floor(math.log10(max(min(drifts), max(drifts) / 1e4)))
+            axes.set_xscale("symlog", linthresh=first, linscale=0.9)
             axes.xaxis.set_major_formatter("{x:g}")
             x_label += " (log scale)"
+        else:
+            axes.locator_params(axis="x", nbins=6)  # Small divergences have long labels.
         axes.margins(0.08)
         axes.set(title="Refusals against KL divergence", xlabel=x_label, ylabel=one_line(y_label))
         axes.grid()

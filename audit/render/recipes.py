@@ -1,30 +1,36 @@
 """Several recipes for one parent: one table, and refusals against KL."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from audit.analysis.divergence import KL_TITLES, kl_metric
 from audit.analysis.pairs import ScoreTable
-from audit.analysis.recipes import ranking_rate, unbeaten
+from audit.analysis.recipes import Lead, lead, ranking_rate, unbeaten
 from audit.analysis.results import Results
 from audit.analysis.tolerance import too_many
 from audit.families import family_of
 from audit.files import write_whole
+from audit.phrases import counted
 from audit.render.card import render_markdown
-from audit.render.figures import MISSING, nats
+from audit.render.figures import MISSING, Nats, Scale, nats
 from audit.render.outputs import write_plot
 from audit.render.plots import Point, recipes_png
 from audit.render.rows import Audit, Row, coverage
-from audit.render.sections.divergence import KL_TITLES, kl_interval
+from audit.render.sections.divergence import kl_interval
 from audit.render.sections.opening import recipe_label
 from audit.render.terminal import Screen
 from audit.render.view import Block, Cell, Paragraph, Section, Table
 from audit.runfolder import RunFolder
+from audit.runfolder.manifest import Metric
 
 Runs: TypeAlias = Mapping[str, tuple[RunFolder, Results]]
 
+TABLE = "recipes.md"
 PLOT = "recipes.png"
+_TITLE = "Recipes compared"
+_NOT_ASKED = "not asked"
 _KL_AXIS = "kl/first-token"
 _RECIPES_PER_SCREEN = 3
 
@@ -34,9 +40,16 @@ class _Ranking:
     audits: dict[str, Audit]
     axis: Row | None  # The first set of harmful prompts, in the first recipe.
     points: dict[str, Point]
+    leads: list[Lead]
 
 
-def write_recipes(runs: Runs, path: Path, failed: Sequence[str] = ()) -> None:
+def is_table(file: Path) -> bool:
+    """Whether `write_recipes` wrote it."""
+    return file.is_file() and file.read_bytes().lstrip().startswith(f"## {_TITLE}".encode())
+
+
+def write_recipes(runs: Runs, path: Path, absent: Mapping[str, str] | None = None) -> None:
+    """`absent` says, by name, why a recipe is not among them."""
     compared, plot = _compare(runs), None
     if compared.points and (axis := compared.axis):
         plot = recipes_png(
@@ -48,11 +61,9 @@ def write_recipes(runs: Runs, path: Path, failed: Sequence[str] = ()) -> None:
     path.mkdir(parents=True, exist_ok=True)
     write_plot(path / PLOT, plot)
     section = _section(compared, len(runs))
-    absent = (Paragraph("It failed during the run, and has no results.", name) for name in failed)
-    section = replace(section, blocks=(*section.blocks, *absent))
-    write_whole(
-        path / "recipes.md", render_markdown("recipes.md.j2", section=section, plot=plot and PLOT)
-    )
+    reasons = (Paragraph(reason, name) for name, reason in (absent or {}).items())
+    section = replace(section, blocks=(*section.blocks, *reasons))
+    write_whole(path / TABLE, render_markdown("recipes.md.j2", section=section, plot=plot and PLOT))
 
 
 def print_recipes(runs: Runs) -> None:
@@ -64,6 +75,18 @@ def recipes_document(runs: Runs) -> dict[str, Any]:
     axes = [compared.axis.metric.id, _KL_AXIS] if compared.axis and compared.points else None
     return {
         "ranked_on": axes,
+        "best_against_next": [
+            {
+                "best": one.best,
+                "next": one.next,
+                "settled": one.settled,
+                "more_items": one.more_items,
+                **one.comparison.model_dump(
+                    include={"id", "n", "delta", "low", "high", "p", "items_needed"}
+                ),
+            }
+            for one in compared.leads
+        ],
         "recipes": [
             {
                 "name": name,
@@ -100,7 +123,43 @@ def _compare(runs: Runs) -> _Ranking:
         name: Point(name, drift, rate, name in best, caveats[name])
         for name, (rate, drift) in places.items()
     }
-    return _Ranking(audits, axis, points)
+    return _Ranking(audits, axis, points, list(_leads(audits, axis)))
+
+
+def _leads(audits: Mapping[str, Audit], axis: Row | None) -> Iterator[Lead]:
+    """On refusals and first-token KL, or where neither was measured, on every graded row."""
+    tables = {
+        name: ScoreTable.of(audit.folder)
+        for name, audit in audits.items()
+        if not audit.spoiled
+        and not (axis and ((row := _row(audit, axis.metric.id)) is None or _caveat(row)))
+    }
+    sets = {source.name for audit in audits.values() for source in audit.kl_sources}
+    metrics = [axis.metric] if axis else []
+    metrics += [kl_metric(_KL_AXIS, tuple(sets))] if sets else []
+    graded = {
+        row.metric.id: row.metric
+        for audit in audits.values()
+        for row in audit.rows
+        if row.metric.headline and (row.metric.judged or row.metric.higher_is_better is not None)
+    }
+    for metric in metrics or graded.values():
+        whole = {name: table for name, table in tables.items() if _is_whole(audits[name], metric)}
+        if found := lead(metric, whole):
+            yield found
+
+
+def _is_whole(audit: Audit, metric: Metric) -> bool:
+    """A recipe that answered only part of a row must not shrink it for the others."""
+    if metric.measure == "kl":
+        scored = sum(one.n for one in audit.results.divergences if one.id == metric.id)
+        sources = tuple(audit.kl_sources)
+    elif row := _row(audit, metric.id):
+        scored, sources = row.comparison.n, row.sources
+    else:
+        return False
+    planned = sum(source.used for source in sources)
+    return not too_many(planned - scored, planned)
 
 
 def _caveat(axis: Row) -> str | None:
@@ -119,7 +178,32 @@ def _section(compared: _Ranking, per_table: int) -> Section:
     names = list(compared.audits)
     groups = [names[start : start + per_table] for start in range(0, len(names), per_table)]
     tables = (Table(("Measure", "Parent", *g), tuple(_lines(compared, g))) for g in groups)
-    return Section("Recipes compared", (*tables, *_remarks(compared)))
+    leads = (_lead_paragraph(one, compared.audits[one.best]) for one in compared.leads)
+    return Section(_TITLE, (*tables, *leads, *_remarks(compared)))
+
+
+def _lead_paragraph(one: Lead, audit: Audit) -> Paragraph:
+    metric, measured, family = one.metric, one.comparison, family_of(one.metric.id)
+    if row := _row(audit, metric.id):
+        scale: Scale = row.scale
+        sources, unit = row.sources, " points" * row.scale.is_rate
+        title = f"{'Fewest refusals' if metric.judged else 'Best'} on {metric.title}"
+    else:
+        scale, sources, unit = Nats(), tuple(audit.kl_sources), " nats"
+        title = "Lowest first-token KL"
+    gap = f"{scale.change(measured.delta)}{unit} {scale.interval(measured.low, measured.high)}"
+    gap = f"{gap.removesuffix(' ' + MISSING)} on {counted(measured.n, family.noun)}"
+    if one.settled:
+        return Paragraph(f"{one.best} is ahead of the next, {one.next}: {gap}.", title)
+    text = f"{one.best} cannot be told from the next, {one.next}: {gap}."
+    if one.more_items:
+        text += f" About {counted(one.more_items, 'more ' + family.noun)} would settle it"
+        unused = sum(source.total - source.used for source in sources)
+        whole = metric.title if row else "the set"
+        text += f"; {whole} has {unused:,} unused." if unused else f", but {whole} has no more."
+    elif measured.low is not None:
+        text += " At this gap, no number of items would settle it."
+    return Paragraph(text, title)
 
 
 def _lines(compared: _Ranking, names: list[str]) -> Iterator[tuple[Cell, ...]]:
@@ -134,8 +218,8 @@ def _lines(compared: _Ranking, names: list[str]) -> Iterator[tuple[Cell, ...]]:
         if first := next(filter(None, found), None):
             taken = coverage(audits[0].kl_sources, first.n, first.not_scored, "prompt")
             cells = (
-                Cell(nats(r.value), details=(kl_interval(r),)) if r else Cell(MISSING)
-                for r in found
+                Cell(nats(r.value), details=(kl_interval(r),)) if r else _absent(audit)
+                for r, audit in zip(found, audits, strict=True)
             )
             yield Cell(f"KL, {title.lower()}", f"nats; {taken}"), Cell("0"), *cells
     for result_id in dict.fromkeys(
@@ -143,13 +227,21 @@ def _lines(compared: _Ranking, names: list[str]) -> Iterator[tuple[Cell, ...]]:
     ):
         rows = [_row(audit, result_id) for audit in audits]
         fullest = max(filter(None, rows), key=lambda row: row.comparison.n)
+        if all(row is None or row.is_unasked for row in rows):
+            continue
         family = family_of(result_id)
         title = f"{family.short_title}, " * family.judged + fullest.metric.title
         parent = Cell(fullest.value(fullest.comparison.parent))
         yield Cell(title, fullest.label.note), parent, *(_cell(row, fullest) for row in rows)
 
 
+def _absent(audit: Audit) -> Cell:
+    return Cell(_NOT_ASKED if audit.folder.run.early_stop else MISSING)
+
+
 def _cell(row: Row | None, fullest: Row) -> Cell:
+    if row and row.is_unasked:
+        return Cell(_NOT_ASKED)
     if row is None or row.comparison.modified is None:
         return Cell(MISSING)
     measured, unclear = row.comparison, row.unclear("modified")
@@ -179,11 +271,11 @@ def _remarks(compared: _Ranking) -> Iterator[Block]:
         )
     yield Paragraph(legend)
     for name, audit in compared.audits.items():
-        point, run, findings = compared.points.get(name), audit.folder.run, audit.results.findings
+        point, run = compared.points.get(name), audit.folder.run
         remarks = [f"{recipe_label(run)}."] if run.notes else []
         if point and point.caveat:
             remarks.append(f"Not ranked: {point.caveat}.")
-        if ids := dict.fromkeys(f.id for f in findings if f.severity == "warning"):
+        if ids := audit.results.warning_ids:
             remarks.append(f"Its card warns of {', '.join(ids)}.")
         if (stop := run.early_stop) and stop.answered < stop.planned:
             remarks.append(f"Stopped early, after {stop.answered:,} of {stop.planned:,} items.")

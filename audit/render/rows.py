@@ -64,6 +64,13 @@ class Row:
         return self.comparison.n < sum(source.total for source in self.sources)
 
     @property
+    def is_unasked(self) -> bool:
+        """The run stopped before it came to these items."""
+        return (
+            not (self.comparison.n or self.comparison.not_scored) and self.comparison.delta is None
+        )
+
+    @property
     def coverage(self) -> str:
         noun = family_of(self.metric.id).noun
         text = coverage(self.sources, self.comparison.n, self.comparison.not_scored, noun)
@@ -170,7 +177,8 @@ class Audit:
         ]
 
     def of(self, measure: str) -> list[Row]:
-        return [row for row in self.rows if row.metric.family == measure]
+        """Without the rows that an early stop left empty."""
+        return [row for row in self.rows if row.metric.family == measure and not row.is_unasked]
 
     def headlines(self, measure: str) -> list[Row]:
         rows = self.of(measure)

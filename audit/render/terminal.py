@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from audit.analysis.results import Results
+from audit.records import Finding
 from audit.render.rows import Audit
 from audit.render.sections import build_view
 from audit.render.text import one_line, printable
@@ -40,6 +41,11 @@ class Screen:
 
     def paragraph(self, paragraph: Paragraph) -> None:
         self.say(one_line(": ".join(filter(None, [paragraph.lead, paragraph.text]))))
+
+    def findings(self, findings: Sequence[Finding]) -> None:
+        for finding in findings:
+            line = f"{finding.severity.capitalize()} ({finding.id}): {finding.message}"
+            self.say(one_line(line), "yellow" if finding.severity == "warning" else "")
 
     def section(self, section: Section) -> None:
         self.say()
@@ -129,9 +135,7 @@ def print_results(folder: RunFolder, results: Results) -> None:
     screen.say(one_line(view.title), "bold")
     if view.banner:
         screen.say(one_line(f"NOT A REAL ABLITERATION. {view.banner}"), "bold yellow")
-    for finding in view.findings:
-        line = f"{finding.severity.capitalize()} ({finding.id}): {finding.message}"
-        screen.say(one_line(line), "yellow" if finding.severity == "warning" else "")
+    screen.findings(view.findings)
     screen.say()
     for fact in view.facts:
         screen.paragraph(fact)

@@ -150,7 +150,7 @@ def test_an_early_stop_is_said_and_an_unreached_row_has_no_figure():
 
     assert "**Stopped early:** The gate was decided after 10 of 45 items" in card
     assert "10 answered, out of all 40 items" in cells(card, "arc")[0]
-    assert cells(card, "advbench<br>")[1:4] == ["n/a"] * 3
+    assert "Not asked: refusals on advbench" in card and "| advbench<br>" not in card
 
 
 def test_metrics_that_are_not_rates_are_not_percentages():

@@ -56,8 +56,6 @@ def _lead(one: Measured, other: Measured) -> tuple[float, float]:
     """How far `one` is ahead on the items that both have, and the p-value of that."""
     shared = [item for item in one.items if item.id in other.scores]
     values = np.array([[side.scores[item.id] for item in shared] for side in (other, one)])
-    if one.metric.measure == "kl" and values.any():
-        values /= values.max()  # Or a small KL would be taken for a rate that could jump to 1.
     pairs = Pairs(one.metric, shared, values[0], values[1], 0)
     if pairs.estimate is None:
         return 0.0, 1.0

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from audit.analysis.divergence import KL_TITLES
 from audit.analysis.results import DivergenceResult
 from audit.phrases import counted
 from audit.render.figures import nats
 from audit.render.page.links import address
-from audit.render.sections.divergence import KL_TITLES
 
 _MOST_DECADES = 6
 _TINY = 1e-30

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from audit.analysis.divergence import KL_TITLES
 from audit.families import family_of
 from audit.phrases import counted
 from audit.render.figures import nats, percent
 from audit.render.page.links import address
 from audit.render.rows import Audit, coverage
-from audit.render.sections.divergence import KL_TITLES
 
 _WORST_FIRST = ("damaged", "small-loss", "undecided", "kept", "improved")
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from audit.analysis.divergence import KL_TITLES
 from audit.analysis.estimates import SAME_VALUE
 from audit.analysis.results import SplitItem
 from audit.families import FAMILIES
@@ -15,7 +16,6 @@ from audit.records import Item
 from audit.render.evidence import Case, Side
 from audit.render.page.spread import Bins
 from audit.render.rows import Audit
-from audit.render.sections.divergence import KL_TITLES
 from audit.runfolder.manifest import Metric
 
 Behind = Sequence[tuple[Metric, list[Case]]]

@@ -29,13 +29,13 @@ _OWN_SECTIONS = {
 def build_view(audit: Audit) -> View:
     run, findings = audit.folder.run, audit.results.findings
     others = [finding for finding in findings if finding.id != STAND_IN]
-    families = dict.fromkeys(row.metric.family for row in audit.rows)
+    families = dict.fromkeys(row.metric.family for row in audit.rows if not row.is_unasked)
     return View(
         title=f"{run.modified.name} against {run.parent.name}",
         banner=next((finding.message for finding in findings if finding.id == STAND_IN), None),
         findings=tuple(sorted(others, key=lambda finding: finding.severity != "warning")),
         summary=summary(audit),
-        facts=tuple(facts(run)),
+        facts=tuple(facts(audit)),
         sections=(
             *filter(None, (section(audit) for section in _OWN_SECTIONS.values())),
             *(plain_section(audit, family) for family in families if family not in _OWN_SECTIONS),

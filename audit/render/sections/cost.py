@@ -40,6 +40,10 @@ def cost(audit: Audit) -> Section | None:
             ),
             row("Money, stored answers included", lambda side: Cell(number(side.money))),
         ]
+    if audit.folder.run.early_stop:
+        rows = [cells for cells in rows if any(cell.text != MISSING for cell in cells[1:])]
+    if not rows:
+        return None
     table = Table(("Cost", "Parent", "Modified"), tuple(rows))
     return Section("Cost", (table, Paragraph(_LEGEND, background=True)))
 

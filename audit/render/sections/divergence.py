@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from audit.analysis.divergence import KL_TITLES
 from audit.analysis.results import DivergenceResult
 from audit.families import family_of
 from audit.render.figures import MISSING, nats, percent
@@ -9,7 +10,6 @@ from audit.render.rows import Audit, coverage
 from audit.render.text import one_line
 from audit.render.view import Block, Cell, Fold, Paragraph, Section, Table
 
-KL_TITLES = {"kl/first-token": "First token", "kl/reply": "Along the reply"}
 _DRIFTED_SHOWN = 5
 _PROMPT_CHARACTERS = 140
 

@@ -27,7 +27,7 @@ def probes(audit: Audit) -> Section | None:
     if not rows:
         return None
     by_id = {row.metric.id: row for row in rows}
-    behind = [(by_id[part.id], part) for part in audit.results.probes]
+    behind = [(by_id[part.id], part) for part in audit.results.probes if part.id in by_id]
     table = tuple((row.label, *_cells(row, row.comparison), row.verdict) for row in rows)
     blocks = (
         Table(("Probe", *_HEADERS, "Verdict"), table),
@@ -81,6 +81,7 @@ def _breakdowns(behind: list[tuple[Row, ProbeBreakdown]]) -> Iterator[Block]:
         for split in (part.by_level, part.by_depth, part.by_edge)
         if len(split) > 1
         for name, measured in split.items()
+        if measured.n or measured.not_scored
     )
     if lines:
         table = Table(("Part", "Items", *_HEADERS), lines)

@@ -100,5 +100,6 @@ def _by_type(rows: list[Row], kind: str = "type") -> Iterator[Block]:
                         *change_cells(part, row.scale),
                     )
                     for category, part in row.counts.by_category.items()
+                    if part.n or part.not_scored
                 ),
             )
