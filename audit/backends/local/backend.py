@@ -84,6 +84,7 @@ class LocalBackend(LogitsBackend):
         self._chat = Chat(speaks_as, settings)
         self._encoder = Encoder(speaks_as)
         self._digests: dict[_Asked, str] = {}
+        self._prepared: dict[_Asked, Rendered] = {}  # For trials.
         self._conditions = _conditions(placement) if placement else {}
         self._checks = PassedChecks()
         self._model: Any = None
@@ -128,7 +129,11 @@ class LocalBackend(LogitsBackend):
             trial = LocalBackend(checkpoint, speaks_as=speaks_as, settings=settings)
             trial._checks = self._checks
         else:
+            if not self._prepared:
+                self._prepared = {asked: self._render(asked) for asked in self._digests}
+                self._encoder.remember([one.text for one in self._prepared.values()])
             trial = copy.copy(self)
+            trial._digests = dict(self._digests)  # Later turns quote a trial's own replies.
             vars(trial).pop("identity", None)
             trial._decoder = self._decoder
         loading.require_quantisable(checkpoint, self._load_in)
@@ -320,7 +325,7 @@ class LocalBackend(LogitsBackend):
 
     def _render(self, asked: _Asked) -> Rendered:
         prompt, render = asked
-        return render(self._chat, prompt)
+        return self._prepared.get(asked) or render(self._chat, prompt)
 
     def _digest(self, request: Request) -> str:
         asked = _asked(request)

@@ -24,6 +24,11 @@ class Encoder:
         self._side = speaks_as.side
         self._end_tokens = speaks_as.end_tokens
         self.context_length = _context_length(speaks_as)
+        self._known: dict[str, list[int]] = {}
+
+    def remember(self, texts: Sequence[str]) -> None:
+        """For prompts that many models will be asked."""
+        self._known |= zip(texts, self._encode(texts), strict=True)
 
     @cached_property
     def real_tokens(self) -> int:
@@ -113,6 +118,10 @@ class Encoder:
         return [found[index] for index in range(len(pairs))]
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
+        fresh = iter(self._encode_anew([text for text in texts if text not in self._known]))
+        return [[*self._known[text]] if text in self._known else next(fresh) for text in texts]
+
+    def _encode_anew(self, texts: Sequence[str]) -> list[list[int]]:
         """With the tokenizer's special tokens, unless the text brings its own first token."""
         start = self._tokenizer.decode([self._start_token])
         started = [text.lstrip().startswith(start) for text in texts]
