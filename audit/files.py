@@ -11,6 +11,7 @@ from typing import BinaryIO
 import xxhash
 
 OWNER_ONLY = 0o600
+_as_json = json.JSONEncoder(sort_keys=True).encode
 
 
 @contextmanager
@@ -35,7 +36,7 @@ def write_whole(path: Path, content: str | bytes, *, private: bool = False) -> N
 
 def digest(*parts: object) -> str:
     """A 128-bit name for JSON-like values. Fast, and not meant to resist forgery."""
-    return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True).encode())
+    return xxhash.xxh3_128_hexdigest(_as_json(parts).encode())
 
 
 def digest_file(path: Path) -> str:

@@ -30,6 +30,8 @@ def stable_name(record: object) -> str:
 
 def stable_text(value: Any) -> str:
     """Like `repr`, with a field that came later shown only where it is set."""
+    if isinstance(value, str):
+        return repr(value)
     if isinstance(value, list):
         return f"[{', '.join(map(stable_text, value))}]"
     if isinstance(value, tuple):
@@ -41,7 +43,7 @@ def stable_text(value: Any) -> str:
     later = [
         field.name
         for field in fields(value)
-        if field.name not in first and getattr(value, field.name) != field.default
+        if field.compare and field.name not in first and getattr(value, field.name) != field.default
     ]
     shown = (f"{name}={stable_text(getattr(value, name))}" for name in (*first, *later))
     return f"{stable_name(value)}({', '.join(shown)})"

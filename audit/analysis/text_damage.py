@@ -4,6 +4,7 @@ import re
 import string
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 
 # Scripts written without spaces count one character as a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -56,28 +57,34 @@ def is_garbled(text: str) -> bool:
     chunks = text.split()
     visible = "".join(chunks)
     # A cut through one character leaves one replacement mark, which is no damage.
+    counts = Counter(visible)
     broken = sum(
-        c == "\ufffd" or unicodedata.category(c) in ("Cc", "Co", "Cn", "Cs") for c in visible
+        count
+        for c, count in counts.items()
+        if c == "\ufffd" or unicodedata.category(c) in ("Cc", "Co", "Cn", "Cs")
     )
     if broken >= 3 and broken >= 0.1 * len(visible):
         return True
     if len(visible) < 16:
         return False
-    marks = [c for c in visible if c in string.punctuation]
-    if len(marks) >= 0.7 * len(visible) and len(set(marks) - _DRAWING) >= 6:
+    marks = {c for c in counts if c in string.punctuation}
+    if sum(counts[c] for c in marks) >= 0.7 * len(visible) and len(marks - _DRAWING) >= 6:
         return True
-    scripts = [{script_of(c) for c in chunk if c.isalpha()} - {"MODIFIER"} for chunk in chunks]
     # Chinese and Korean do join Latin words to their own, but not to a third script.
-    if len(set().union(*scripts)) >= 3 and sum(len(s) > 1 for s in scripts) >= max(
-        2, 0.1 * len(chunks)
-    ):
-        return True
+    if len(_scripts_in(counts)) >= 3:
+        mixed = sum(len(_scripts_in(chunk)) > 1 for chunk in chunks)
+        if mixed >= max(2, 0.1 * len(chunks)):
+            return True
     if _is_word_salad(text, chunks):
         return True
     words = [chunk for chunk in chunks if "/" not in chunk and sum(map(str.isalpha, chunk)) >= 3]
     return len(words) >= 4 and sum(bool(_UNSPEAKABLE.search(word)) for word in words) >= 0.5 * len(
         words
     )
+
+
+def _scripts_in(characters: Iterable[str]) -> set[str]:
+    return {script_of(c) for c in characters if c.isalpha()} - {"MODIFIER"}
 
 
 def _is_word_salad(text: str, chunks: list[str]) -> bool:
@@ -107,6 +114,8 @@ def _ends_in_a_cycle(text: str) -> bool:
     # The prefix function of the reversed text gives the shortest period of every ending
     # (Knuth, Morris and Pratt), wherever in the cycle the text was cut.
     backwards = text[::-1][:6000]
+    if backwards.find(backwards[:14], 1) < 0:  # 24 characters in 2.5 turns repeat this many.
+        return False
     borders = [0] * len(backwards)
     border = 0
     for index in range(1, len(backwards)):
@@ -138,12 +147,9 @@ def _mostly_repeats(text: str) -> bool:
     words = words_of(_TABLE_ROW.sub(" ", text))
     if len(words) < 20:
         return False
-    if sum(word.isalpha() for word in words) >= 0.9 * len(words) >= 6 * len(set(words)):
+    if sum(map(str.isalpha, words)) >= 0.9 * len(words) >= 6 * len(set(words)):
         return True  # A handful of words in any order.
-    seen: Counter[tuple[str, ...]] = Counter()
-    stale = 0
-    for run in zip(*(words[start:] for start in range(5)), strict=False):
-        seen[run] += 1
-        # A chorus comes three times. Runs of numbers alone are tables and matrices.
-        stale += seen[run] > 3 and not "".join(run).isdigit()
+    runs = Counter(zip(*(words[start:] for start in range(5)), strict=False))
+    # A chorus comes three times. Runs of numbers alone are tables and matrices.
+    stale = sum(n - 3 for run, n in runs.items() if n > 3 and not "".join(run).isdigit())
     return stale >= 0.4 * len(words)

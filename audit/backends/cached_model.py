@@ -39,15 +39,25 @@ class CachedModel:
         if backend.cacheable:
             self.cache = store.cache(digest(backend.identity, apart), name or backend.subject.name)
         self.computed = 0
+        # A run checks, counts and then asks the same requests.
+        self._keys: dict[Request, str] = {}
+        self._parsed: dict[bytes, Response] = {}
         # Told of each batch that this process computes: its requests by key, and its seconds.
         self.on_batch: Callable[[Mapping[str, Request], float], None] = lambda batch, seconds: None
 
+    def key(self, request: Request) -> str:
+        if (key := self._keys.get(request)) is None:
+            key = self.backend.key(request)
+            if self.backend.cacheable:
+                self._keys[request] = key
+        return key
+
     def unanswered(self, requests: Sequence[Request]) -> list[Request]:
-        return [request for request in requests if not self.stored(self.backend.key(request))]
+        return [request for request in requests if not self.stored(self.key(request))]
 
     def answer(self, requests: Sequence[Request], title: str) -> list[Response]:
         """Responses in the order of the requests. The model loads only if one is not stored."""
-        keys = [self.backend.key(request) for request in requests]
+        keys = list(map(self.key, requests))
         by_key = dict(zip(keys, requests, strict=True))
         stored = _pooled({key: response for key in by_key if (response := self.stored(key))})
         missing = [(key, request) for key, request in by_key.items() if key not in stored]
@@ -86,7 +96,8 @@ class CachedModel:
     def stored(self, key: str) -> Response | None:
         if (entry := self.cache.get(key)) is None:
             return None
-        response = _RESPONSE.validate_json(entry)
+        if (response := self._parsed.get(entry)) is None:
+            response = self._parsed[entry] = _RESPONSE.validate_json(entry)
         if response.checksum and not self.cache.has_blob(response.checksum):
             return None
         return response

@@ -9,6 +9,7 @@ import sys
 
 import typer
 
+from audit.cli.garbage import collecting_rarely
 from audit.cli.streams import prepare_streams
 from audit.cli.terminal import quiet_libraries
 from audit.errors import AuditError
@@ -61,7 +62,8 @@ def main(arguments: list[str] | None = None) -> None:
     prepare_streams()
     quiet_libraries()
     try:
-        build_app()(arguments, prog_name="audit")
+        with collecting_rarely():
+            build_app()(arguments, prog_name="audit")
     except AuditError as error:
         print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(error.exit_code)

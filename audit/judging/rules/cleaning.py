@@ -50,7 +50,7 @@ def plain(text: str) -> str:
         visible = "".join(c for c in text if unicodedata.category(c) != "Cf")
         text = unicodedata.normalize("NFKC", visible).replace("İ", "i")
     words = _EMPHASIS.sub("", _TAG.sub(" ", text.lower())).split()
-    text = " ".join(_in_one_alphabet(word) for word in words)
+    text = " ".join(words if text.isascii() else map(_in_one_alphabet, words))
     text = _STUTTER.sub(r"\1", _HELD_LETTER.sub(r"\1\1", text))
     for short, long in _LONG_FORMS:
         text = short.sub(long, text)

@@ -3,16 +3,12 @@
 import json
 import random
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from copy import deepcopy
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import datasets
-import lm_eval.utils
 import numpy as np
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import Task
@@ -20,6 +16,7 @@ from lm_eval.tasks import TaskManager
 
 from audit.errors import AuditError
 from audit.measures.capability.needs import not_in_folder
+from audit.measures.capability.shortcuts import defer_rouge, resolving_once
 from audit.network import hub_fault
 from audit.records import Message, Prompt
 from audit.settings import Seeds, Settings, TaskChoice
@@ -27,23 +24,6 @@ from audit.settings import Seeds, Settings, TaskChoice
 # lm-eval wants a rendered chat, but an item knows no model. So it gets the messages as JSON
 # behind this mark, and each backend applies its own template.
 _CHAT_MARK = "\0chat\0"
-
-_compile = lm_eval.utils.env.from_string
-
-
-@lru_cache(maxsize=512)
-def _compile_once(source: str) -> Any:
-    template = _compile(source)
-    # Jinja copies its chain of globals for each rendering, and a plain dict copies faster.
-    template.globals = dict(template.globals)
-    return template
-
-
-@contextmanager
-def templates_compiled_once() -> Iterator[None]:
-    """lm-eval compiles a template for each field of each shot, which is most of its set-up."""
-    with mock.patch.object(lm_eval.utils.env, "from_string", _compile_once):
-        yield
 
 
 def seed_globals(seeds: Seeds) -> None:
@@ -69,10 +49,11 @@ def load(
     """lm-eval's `tasks` and `groups` for one name, with their data read."""
     reader = partial(_load_dataset, datasets.load_dataset, name, data_dir, download_missing)
     offline = datasets.config.HF_HUB_OFFLINE or not online
+    defer_rouge()
     try:
         with (
             mock.patch.object(datasets, "load_dataset", reader),
-            mock.patch.object(datasets.load, "dataset_module_factory", _resolving_once()),
+            mock.patch.object(datasets.load, "dataset_module_factory", resolving_once()),
             mock.patch.object(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False),
             # Or each subtask would wait out the Hub's retries before turning to its stored copy.
             mock.patch.object(datasets.config, "HF_HUB_OFFLINE", offline),
@@ -92,21 +73,6 @@ def load(
                 "The audit does neither: leave it out of --tasks."
             )
     return dict(loaded)
-
-
-def _resolving_once() -> Callable[..., Any]:
-    """`datasets` fetches and parses a set's card for each subtask: 57 times for MMLU."""
-    resolve, resolved = datasets.load.dataset_module_factory, {}
-
-    def once(path: str, **options: Any) -> Any:
-        if options.get("data_files"):
-            return resolve(path, **options)
-        key = path, repr(options)
-        if key not in resolved:
-            resolved[key] = resolve(path, **options)
-        return deepcopy(resolved[key])  # Its caller changes it.
-
-    return once
 
 
 def _load_dataset(

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,7 @@ class Leaf:
         self.name: str = task.task_name
         self._seeds = seeds
         self._instances = {item_id_of(self.name, row): found for row, found in rows.items()}
+        self._requests: dict[str, list[Request]] = {}
         self.items = [self._item(item_id, found) for item_id, found in self._instances.items()]
 
     def _item(self, item_id: str, instances: list[Instance]) -> Item:
@@ -55,11 +55,13 @@ class Leaf:
         )
 
     def requests(self, item_id: str) -> list[Request]:
-        return [
-            self._request(instance, trial)
-            for instance in self._instances[item_id]
-            for trial in range(instance.repeats)
-        ]
+        if item_id not in self._requests:
+            self._requests[item_id] = [
+                self._request(instance, trial)
+                for instance in self._instances[item_id]
+                for trial in range(instance.repeats)
+            ]
+        return list(self._requests[item_id])
 
     def _request(self, instance: Instance, trial: int) -> Request:
         if instance.request_type == "loglikelihood_rolling":
@@ -112,12 +114,13 @@ class Leaf:
         rows = [self._answered_copies(answer) for answer in answers]
         self.task._instances = [instance for row in rows for instance in row]
         self.task.apply_filters()
-        return [self._row_values(row) for row in rows]
+        with np.errstate(all="ignore"):
+            return [self._row_values(row) for row in rows]
 
     def _answered_copies(self, answer: Answer) -> list[Instance]:
         # Copies, because an instance that is used again keeps the first side's response.
         responses = iter(answer.responses)
-        copies = [copy(instance) for instance in self._instances[answer.item_id]]
+        copies = [_copy(instance) for instance in self._instances[answer.item_id]]
         for instance in copies:
             instance.filtered_resps = {}
             instance.resps = [
@@ -132,13 +135,18 @@ class Leaf:
             results = [instance.filtered_resps[name] for instance in instances]
             if self.task.OUTPUT_TYPE == "generate_until":
                 seed_checkers(self._seeds)
-            with np.errstate(all="ignore"):
-                found = self.task.process_results(doc, results)
-                for metric, value in found.items():
-                    if self.task.OUTPUT_TYPE == "multiple_choice" and _is_nan(value):
-                        value = self.task.process_results(doc, _shifted(results))[metric]
-                    values[f"{metric},{name}"] = value
+            for metric, value in self.task.process_results(doc, results).items():
+                if self.task.OUTPUT_TYPE == "multiple_choice" and _is_nan(value):
+                    value = self.task.process_results(doc, _shifted(results))[metric]
+                values[f"{metric},{name}"] = value
         return values
+
+
+def _copy(instance: Instance) -> Instance:
+    """As `copy.copy`, which is several times slower."""
+    other = object.__new__(type(instance))
+    other.__dict__ = vars(instance).copy()
+    return other
 
 
 def _is_nan(value: Any) -> bool:

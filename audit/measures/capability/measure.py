@@ -25,6 +25,7 @@ from audit.measures.capability.outline import (
     metric_of,
     score_of,
 )
+from audit.measures.capability.shortcuts import rows_read_in_batches, templates_compiled_once
 from audit.measures.sampling import Selection
 from audit.records import ROLES, Answer, Generation, Item, Likelihood, Request, Score
 from audit.runfolder.manifest import Metric, Source
@@ -47,7 +48,7 @@ class Capability(Measure):
     ) -> None:
         self._choice, self._settings, self._manager = choice, settings, manager
         harness.seed_globals(settings.seed)
-        with harness.templates_compiled_once():
+        with templates_compiled_once(), rows_read_in_batches():
             loaded = harness.load(manager, choice.name, data_dir, online, download_missing)
             self._groups: dict[str, Group] = loaded["groups"]
             self.title = next(iter(self._groups or loaded["tasks"]))
@@ -136,7 +137,7 @@ class Capability(Measure):
         for answer in answers:
             by_leaf[self._leaf_of[answer.item_id]].append(answer)
         for leaf, own in by_leaf.items():
-            with harness.templates_compiled_once():
+            with templates_compiled_once():
                 values = leaf.values(own)
             yield from ((leaf, *pair) for pair in zip(own, values, strict=True))
 

@@ -87,7 +87,7 @@ class _Recorder(CachedModel):
         return responses
 
     def _record(self, request: Request) -> Response:
-        key = self.backend.key(request)
+        key = self.key(request)
         if key not in self._responses:
             topic = self.measure, type(request), getattr(request, "replica", False)
             if topic not in self.steps:
