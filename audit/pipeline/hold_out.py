@@ -49,6 +49,7 @@ def part_of(baseline: Evaluation, ids: Collection[str]) -> Evaluation:
             if used[source.name] < source.used
             else source
             for source in measure.sources
+            if used[source.name] or source.measure == "capability"  # A group lists all its tasks.
         ]
         parts[part] = SideResult(
             [answer for answer in answered.answers if answer.item_id in ids],
