@@ -130,6 +130,13 @@ def _findings(
             more = len(alone) - _MOST_NAMED
             named = listed([*alone[:_MOST_NAMED], *[f"{more} more"] * (more > 0)])
             yield Finding("measures-differ", "note", f"Only {letter} has {named}: left out.")
+        if (tuning := folder.run.tuning) and tuning.tuned_on:
+            yield Finding(
+                "tuned-on-these-prompts",
+                "note",
+                f"{letter} was tuned on {tuning.tuned_on:,} of its {tuning.prompts:,} prompts, "
+                "which flatters it. The intervals do not allow for that.",
+            )
         if count := len(table.unreached & crossed.item_by_id.keys()):
             yield Finding(
                 "stopped-early",

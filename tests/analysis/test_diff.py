@@ -15,7 +15,7 @@ from audit.analysis.pairs import Pairs
 from audit.analysis.results import Comparison
 from audit.errors import AuditError
 from audit.records import Finding, Subject
-from audit.runfolder.manifest import EarlyStop, JudgeRecord
+from audit.runfolder.manifest import EarlyStop, JudgeRecord, Tuning
 from audit.settings import Settings
 from tests.planted import UNREACHED, flips, full_run, kl, labels, planted, refusals, task
 
@@ -125,7 +125,7 @@ def test_other_items_are_refused_even_under_the_same_ids():
 
 def test_what_only_one_run_has_is_left_out_and_said():
     elsewhere = Settings(dtype="float32", device="cpu", kl_tokens=1, batch_size=2)
-    a = planted(harmful(refusal=100), kl([0.1] * 4))
+    a = planted(harmful(refusal=100), kl([0.1] * 4), tuning=Tuning(prompts=104, tuned_on=50))
     part = refusals("set", REFUSED, labels(compliance=40) + [UNREACHED] * 60)
 
     results = diff_runs(a, planted(part, settings=elsewhere, early_stop=STOPPED)).results
@@ -135,6 +135,7 @@ def test_what_only_one_run_has_is_left_out_and_said():
     assert (row.n, row.delta, row.not_scored) == (40, -1, 0)
     assert "Only A has kl/first-token" in said["measures-differ"]
     assert "B stopped early, so 60 of 100" in said["stopped-early"]
+    assert "A was tuned on 50" in said["tuned-on-these-prompts"]
 
 
 def test_a_wrecked_recipe_is_named_on_either_side():
