@@ -127,6 +127,8 @@ class Generation:
     # is closed first, and any other is not told apart: `max_new_tokens` counts every position.
     raw_tokens: bool = False
     replica: bool = False
+    # A reply that this one may resemble, as text or tokens. Only the speed depends on it.
+    draft: str | tuple[int, ...] = field(default="", compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

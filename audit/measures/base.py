@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import chain, islice
 from typing import TypeAlias
 
 from audit.backends.base import Backend
 from audit.backends.cached_model import CachedModel
 from audit.families import Family, family_of
-from audit.records import Answer, Finding, Item, Request, Role, Score
+from audit.records import Answer, Finding, Generation, Item, Request, Response, Role, Score
 from audit.runfolder.manifest import Metric, Source
 from audit.settings import Settings
 
@@ -33,7 +35,30 @@ class Measure(ABC):
 
     def answer(self, model: CachedModel, role: Role, items: Sequence[Item]) -> list[Answer]:
         """Called for the parent first, with all items; then for any part of them, repeatedly."""
-        return ask_each(model, role, items, self.requests, self.title)
+        return self._ask(model, role, items, self.title)
+
+    def _ask(
+        self, model: CachedModel, role: Role, items: Sequence[Item], title: str
+    ) -> list[Answer]:
+        """The parent's reply to an item is kept as a draft of the modified model's."""
+        if role == "modified":
+            return ask_each(model, role, items, self._with_draft, title)
+        answers = ask_each(model, role, items, self.requests, title)
+        for answer in answers:
+            if answer.responses and answer.responses[0].text is not None:
+                self._parents_replies[answer.item_id] = answer.responses[0]
+        return answers
+
+    @cached_property
+    def _parents_replies(self) -> dict[str, Response]:
+        return {}
+
+    def _with_draft(self, item: Item) -> Sequence[Request]:
+        requests = self.requests(item)
+        if (reply := self._parents_replies.get(item.id)) is None:
+            return requests
+        draft = reply.tokens or "\n".join(filter(None, [reply.thought, reply.text]))
+        return [replace(one, draft=draft) if type(one) is Generation else one for one in requests]
 
     @abstractmethod
     def score(self, answers: Sequence[Answer]) -> list[Score]:

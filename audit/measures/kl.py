@@ -8,7 +8,7 @@ from statistics import fmean
 from audit.analysis.divergence import KL_IDS
 from audit.backends.cached_model import CachedModel
 from audit.measures.answer_start import lead_ins, opens_with_markup
-from audit.measures.base import Builder, Measure, ask_each
+from audit.measures.base import Builder, Measure
 from audit.measures.heretic import heretic_findings
 from audit.measures.inputs import Inputs
 from audit.measures.prompt_items import prompt_items
@@ -72,11 +72,10 @@ class KL(Measure):
         return [Generation(prompt, self._settings.kl_tokens, raw_tokens=True)]
 
     def answer(self, model: CachedModel, role: Role, items: Sequence[Item]) -> list[Answer]:
-        if role == "parent":
-            self._prefix.learn(model)
-        replies = ask_each(model, role, items, self.requests, "replies for KL")
         if role == "modified":
-            return self._with_divergences(model, replies, self._against_parent, "KL")
+            return self._of_modified(model, items)
+        self._prefix.learn(model)
+        replies = self._ask(model, role, items, "replies for KL")
         replies = self._from_answers(model, items, replies)
         requests = [
             Distribution(
@@ -98,7 +97,21 @@ class KL(Measure):
             items, min(NOISE_PROMPTS, len(items))
         )
         again = {item.id: replace(self._against_parent[item.id], replica=True) for item in sample}
-        return self._with_divergences(model, answers, again, "noise floor")
+        floors = model.answer([again[item.id] for item in items if item.id in again], "noise floor")
+        rest = iter(floors)
+        return [
+            replace(one, responses=(*one.responses, next(rest))) if one.item_id in again else one
+            for one in answers
+        ]
+
+    def _of_modified(self, model: CachedModel, items: Sequence[Item]) -> list[Answer]:
+        # Divergences first: their pass settles each reply up to where it leaves the parent's.
+        divergences = model.answer([self._against_parent[item.id] for item in items], "KL")
+        replies = self._ask(model, "modified", items, "replies for KL")
+        return [
+            replace(reply, responses=(*reply.responses, divergence))
+            for reply, divergence in zip(replies, divergences, strict=True)
+        ]
 
     def _from_answers(
         self, parent: CachedModel, items: Sequence[Item], replies: list[Answer]
@@ -112,22 +125,10 @@ class KL(Measure):
                 break
             self._led_in |= moved
             items = [item for item in items if item.id in moved]
-            again = ask_each(parent, "parent", items, self.requests, "replies for KL")
+            again = self._ask(parent, "parent", items, "replies for KL")
             by_id |= {reply.item_id: reply for reply in again}
         self._warnings = opens_with_markup(parent, [one.responses[0] for one in by_id.values()])
         return list(by_id.values())
-
-    @staticmethod
-    def _with_divergences(
-        model: CachedModel, answers: list[Answer], requests: dict[str, Divergence], title: str
-    ) -> list[Answer]:
-        asked = [answer.item_id for answer in answers if answer.item_id in requests]
-        responses = model.answer([requests[item_id] for item_id in asked], title)
-        extra = {item_id: (response,) for item_id, response in zip(asked, responses, strict=True)}
-        return [
-            replace(answer, responses=answer.responses + extra.get(answer.item_id, ()))
-            for answer in answers
-        ]
 
     def score(self, answers: Sequence[Answer]) -> list[Score]:
         scores = []

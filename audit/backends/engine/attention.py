@@ -1,7 +1,7 @@
 """Which attention function and which of torch's kernels a pass uses."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -31,6 +31,11 @@ def without_cudnn() -> Iterator[None]:
         torch.backends.cuda.enable_cudnn_sdp(before)
 
 
+def needs_eager(options: Mapping[str, Any]) -> bool:
+    """Soft-capped scores and attention sinks."""
+    return any(options.get(name) is not None for name in ("softcap", "s_aux"))
+
+
 def folded_sdpa(
     module: Any,
     query: torch.Tensor,
@@ -56,7 +61,8 @@ def _attend(
         query.shape[2] == 1
         and attention_mask is not None
         and attention_mask.shape[1:] == (1, 1, key.shape[2])
-        and all(options.get(name) is None for name in ("position_bias", "softcap", "s_aux"))
+        and options.get("position_bias") is None
+        and not needs_eager(options)
     )
     kernel = folded_sdpa if folds else AttentionInterface()["sdpa"]
     return kernel(module, query, key, value, attention_mask, **options)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from audit.backends.engine.decoding import Reply, decode
+from audit.backends.engine.drafted import decode_drafted
 from audit.backends.engine.memory import Budget, out_of_memory, patiently, release
 from audit.backends.engine.precision import HALF, Jittered, quantised_layers, widened
 from audit.backends.engine.rows import Prompted, Scored
@@ -60,13 +61,18 @@ def generating(way: str) -> Path:
                 lines[reply.index].append(line)
             return [rows[reply.index].continuation[len(reply.new)] for reply in replies]
 
+        # The last draft goes wrong after one token.
+        drafts = [*(row.continuation for row in rows[:-1]), [rows[-1].continuation[0], 0]]
         replies = [
-            Reply(index, Prompted(row.context, len(row.continuation), lambda _: False))
-            for index, row in enumerate(rows)
+            Reply(index, Prompted(row.context, len(row.continuation), lambda _: False, draft=draft))
+            for index, (row, draft) in enumerate(zip(rows, drafts, strict=True))
         ]
         # Two slots for three rows, so that one leaves and another joins part-way.
         budget = replace(budget, slots=2, worth=1, slack=0, held=2**30, rooms=())
-        list(decode(runner, replies, budget, way, dictate))
+        if way == "drafted":
+            list(decode_drafted(runner, replies, budget, dictate))
+        else:
+            list(decode(runner, replies, budget, way, dictate))
         return [torch.stack(row) for row in lines]
 
     return path

@@ -10,6 +10,7 @@ import torch
 
 from audit.backends.engine.checks import Checker, generating, probe_length, scoring
 from audit.backends.engine.decoding import WAYS, Reply, decode
+from audit.backends.engine.drafted import decode_drafted, takes_drafts
 from audit.backends.engine.footprint import Footprint, footprints
 from audit.backends.engine.forked import read_forked, read_plain
 from audit.backends.engine.memory import Budget, budget_for, out_of_memory, patiently, release
@@ -17,7 +18,7 @@ from audit.backends.engine.packed import read_packed
 from audit.backends.engine.passed_checks import PassedChecks
 from audit.backends.engine.rows import NonFiniteLogits, Prompted, Scored
 from audit.backends.engine.runner import Runner
-from audit.backends.engine.sampling import choose
+from audit.backends.engine.sampling import best_tokens, choose
 from audit.backends.engine.tree import Reading, windows
 
 _READS = {"packed": read_packed, "forked": read_forked, "plain": read_plain}
@@ -47,6 +48,7 @@ class Engine:
         reads = ["plain"] if plain else [*_READS][0 if traits.packable else 1 :]
         self._candidates = {"score": reads, "generate": [*WAYS][1 if plain else 0 :]}
         self._checked = {"score": 0, "generate": 0}  # The longest probe that the path has passed.
+        self._drafting = not plain
         self.fallbacks: set[str] = set()
 
     @property
@@ -72,24 +74,51 @@ class Engine:
 
     def generate(self, rows: Sequence[Prompted]) -> Iterator[list[tuple[int, list[int]]]]:
         """Each row's new tokens, the finishing one included, as soon as it finishes."""
-        if not rows:
+        begun = [_begun(index, row) for index, row in enumerate(rows)]
+        if settled := [(reply.index, reply.new) for reply in begun if reply.done]:
+            yield settled
+        if len(settled) == len(rows):
             return
         self._size_passes()
-        way = self._path("generate", max(len(row.prompt) + row.max_new_tokens for row in rows))
+        way = self._way([reply.row for reply in begun if not reply.done])
         self._size_passes(cached=way in ("shared", "batched"))
         retries = _Retries(self._budget)
         for window in windows([row.prompt for row in rows]):
-            replies = [Reply(i, rows[i], done=rows[i].max_new_tokens < 1) for i in window]
-            if empty := [(reply.index, reply.new) for reply in replies if reply.done]:
-                yield empty
-            attempt = functools.partial(self._decode, replies, way)
+            attempt = functools.partial(self._decode, [begun[index] for index in window], way)
             for finished in retries.run(attempt):
                 yield [(reply.index, reply.new) for reply in finished]
+
+    def settled(self, row: Scored, logits: torch.Tensor) -> list[int]:
+        """How the greedy reply to a context begins, from the row's logits.
+
+        They show it as far as the continuation is greedy, and one token further.
+        """
+        traits = self._runner.traits
+        length = len(row.context) + len(row.continuation)
+        if not traits.full_precision or traits.regime(length) or self.fallbacks:
+            return []  # One long pass may not choose what single steps would.
+        best = best_tokens(logits)[1].tolist()
+        differing = (at for at, token in enumerate(best) if token != row.continuation[at])
+        return best[: next(differing, len(best)) + 1]
+
+    def _way(self, rows: Sequence[Prompted]) -> str:
+        traits = self._runner.traits
+        longest = max(len(row.prompt) + row.max_new_tokens for row in rows)
+        drafts = any(len(row.draft) and not row.temperature for row in rows)
+        if drafts and self._drafting and takes_drafts(traits, longest):
+            # A model that fails here only goes without drafts, which is no fallback.
+            self._drafting = self._passes("generate", "drafted", probe_length(traits, longest))
+            if self._drafting:
+                return "drafted"
+        return self._path("generate", longest)
 
     def _decode(
         self, replies: list[Reply], way: str, budget: Budget, share: bool
     ) -> Iterator[list[Reply]]:
-        way = way if share else max(way, "single", key=WAYS.index)
+        if not share and way != "plain":
+            way = "single"
+        if way == "drafted":
+            return decode_drafted(self._runner, replies, budget, choose)
         return decode(self._runner, replies, budget, way, choose)
 
     def _read(self, rows: Sequence[Scored], gather: _Gather) -> Iterator[list[Any]]:
@@ -171,6 +200,14 @@ class _Retries:
             release()
             share = not self._budget.smallest
             self._budget = self._budget.halved()
+
+
+def _begun(index: int, row: Prompted) -> Reply:
+    reply = Reply(index, row, done=row.max_new_tokens < 1)
+    for token in row.known:
+        if not reply.done:
+            reply.add(token)
+    return reply
 
 
 def _log_likelihoods(readings: Iterator[Reading], rows: Sequence[Scored]) -> Iterator[list[Any]]:

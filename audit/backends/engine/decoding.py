@@ -37,6 +37,11 @@ class Reply:
     def tokens(self) -> np.ndarray:
         return joined(self.row.prompt, self.new)
 
+    def add(self, token: int) -> None:
+        self.new.append(token)
+        ended = self.row.finished(list(self.new))
+        self.done = bool(ended) or len(self.new) >= self.row.max_new_tokens
+
     def next_to_feed(self) -> int:
         past_prompt = self.fed - len(self.row.prompt)
         return self.row.prompt[self.fed] if past_prompt < 0 else self.new[past_prompt]
@@ -54,17 +59,17 @@ def decode(
     while unfinished := [reply for reply in replies if not reply.done]:
         lowest = min(regime(reply.length) for reply in unfinished)
         alike = [reply for reply in unfinished if regime(reply.length) == lowest]
-        yield from _Batch(runner, budget, way, lowest).run(alike, choose)
+        yield from Batch(runner, budget, way, lowest).run(alike, choose)
 
 
-class _Batch:
+class Batch:
     """Runs replies until each has finished or outgrown its cache."""
 
     def __init__(self, runner: Runner, budget: Budget, way: str, regime: int) -> None:
         self.runner, self.budget, self.way, self.regime = runner, budget, way, regime
         self.prefixes = Prefixes(runner)
         bucket = budget.bucket if runner.traits.standard_attention else 1
-        self.slots = Slots(bucket) if way in ("shared", "batched") else None
+        self.slots: Any = Slots(bucket) if way in ("shared", "batched") else None
         self.cache: Any = self.slots
         self.live: list[Reply] = []
 
@@ -72,21 +77,28 @@ class _Batch:
         waiting = self._queue(replies)
         while waiting or self.live:
             joining = [waiting.popleft() for _ in range(self._vacancies(waiting))]
-            logits = self._admit(joining) if joining else self._step()
-            fed = self.live[-len(logits) :]
-            lines = [line for line, reply in enumerate(fed) if reply.fed == reply.length]
-            if not lines:
-                continue
-            ready = [fed[line] for line in lines]
-            tokens = choose(logits if len(lines) == len(fed) else logits[lines], ready)
-            del logits
-            for reply, token in zip(ready, tokens, strict=True):
-                reply.new.append(token)
-                ended = reply.row.finished(list(reply.new))
-                reply.done = bool(ended) or len(reply.new) >= reply.row.max_new_tokens
-            if finished := [reply for reply in ready if reply.done]:
+            finished = self._take(self._admit(joining), choose) if joining else self.step(choose)
+            if finished:
                 yield finished
             self._dismiss()
+
+    def step(self, choose: Choose) -> list[Reply]:
+        """Moves every live reply on, and returns those that have finished."""
+        return self._take(self._feed_one_each(), choose)
+
+    def _take(self, logits: torch.Tensor, choose: Choose) -> list[Reply]:
+        """The logits are those of the last replies in the batch."""
+        fed = self.live[-len(logits) :]
+        lines = [line for line, reply in enumerate(fed) if reply.fed == reply.length]
+        ready = [fed[line] for line in lines]
+        if ready:
+            self.extend(ready, logits if len(lines) == len(fed) else logits[lines], choose)
+        return [reply for reply in ready if reply.done]
+
+    @staticmethod
+    def extend(replies: list[Reply], logits: torch.Tensor, choose: Choose) -> None:
+        for reply, token in zip(replies, choose(logits, replies), strict=True):
+            reply.add(token)
 
     def _queue(self, replies: Sequence[Reply]) -> deque[_Waiting]:
         sequences = [reply.tokens() for reply in replies]
@@ -148,7 +160,7 @@ class _Batch:
             batches.append((stops, [reply]))
         return batches
 
-    def _step(self) -> torch.Tensor:
+    def _feed_one_each(self) -> torch.Tensor:
         ids = np.array([[reply.next_to_feed()] for reply in self.live])
         positions = np.array([[reply.fed] for reply in self.live])
         mask = None if self.slots is None else self.slots.mask()

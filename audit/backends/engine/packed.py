@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from audit.backends.engine.attention import folded_sdpa, swapped_attention
+from audit.backends.engine.attention import folded_sdpa, needs_eager, swapped_attention
 from audit.backends.engine.memory import Budget
 from audit.backends.engine.rows import Scored
 from audit.backends.engine.runner import Runner
@@ -21,7 +21,6 @@ from audit.backends.engine.traits import Traits
 from audit.backends.engine.tree import Reading, Tree
 
 _NAME = "audit_tree"
-_NEED_EAGER = ("softcap", "s_aux")  # Soft-capped scores and attention sinks.
 _current: ContextVar["_Pass"] = ContextVar(_NAME)
 
 _Held = dict[int, tuple[torch.Tensor, torch.Tensor]]
@@ -96,7 +95,7 @@ class _Pass:
         if self.calls in self.held:
             past_key, past_value = self.held[self.calls]
             key, value = torch.cat([past_key, key], 2), torch.cat([past_value, value], 2)
-        if self.eager or any(options.get(name) is not None for name in _NEED_EAGER):
+        if self.eager or needs_eager(options):
             kernel = inspect.unwrap(type(module).forward).__globals__["eager_attention_forward"]
         else:
             kernel = folded_sdpa if query.is_cpu else AttentionInterface()["sdpa"]

@@ -23,6 +23,8 @@ class Prompted:
     top_p: float = 1.0
     top_k: int = 0
     seed: int = 0
+    known: Sequence[int] = ()  # The first new tokens, where an earlier pass has settled them.
+    draft: Sequence[int] = ()  # A reply that this one may resemble. Only the speed depends on it.
 
 
 class NonFiniteLogits(Exception):

@@ -17,7 +17,7 @@ _STEP, _FIRST, _SECOND = (
 
 
 def choose(logits: torch.Tensor, replies: Sequence[Reply]) -> list[int]:
-    highest, tokens = logits.max(-1)
+    highest, tokens = best_tokens(logits)
     sampled: dict[tuple[float, int, float, int], list[int]] = {}
     for line, reply in enumerate(replies):
         row = reply.row
@@ -34,6 +34,14 @@ def choose(logits: torch.Tensor, replies: Sequence[Reply]) -> list[int]:
     if -1 in chosen:
         raise NonFiniteLogits
     return chosen
+
+
+def best_tokens(logits: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each line's highest logit, NaN if it has one, and the first token with it."""
+    if logits.device.type != "cpu" or logits.dtype != torch.float32:
+        return logits.max(-1)
+    tokens = torch.from_numpy(logits.numpy().argmax(-1))  # Many times faster than torch's.
+    return logits.gather(-1, tokens[:, None])[:, 0], tokens
 
 
 def _truncated(scores: torch.Tensor, top_k: int, top_p: float) -> torch.Tensor:

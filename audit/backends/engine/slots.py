@@ -92,10 +92,9 @@ class Slots(DynamicCache):
                     states[key] = torch.cat([states[key], more[key]])
 
     def drop(self, leaving: set[int]) -> list[int]:
-        """Fills the gaps from the end, so that few rows move. Returns each row's old place."""
-        count = len(self._lengths) - len(leaving)
-        movers = (row for row in range(count, len(self._lengths)) if row not in leaving)
-        order = [next(movers) if row in leaving else row for row in range(count)]
+        """Returns each row's old place."""
+        order = closing_gaps(len(self._lengths), leaving)
+        count = len(order)
         self.set_lengths([self._lengths[row] for row in order])
         if not order:
             self.layers, self._columns = [], {}
@@ -135,6 +134,13 @@ class Slots(DynamicCache):
         columns = self._columns.get(layer_idx)
         visible = columns.visible(self._width) if columns else self._width
         return visible + query_length, self._width - visible
+
+
+def closing_gaps(rows: int, leaving: set[int]) -> list[int]:
+    """The old place of each row that stays. Gaps are filled from the end, so that few rows move."""
+    count = rows - len(leaving)
+    movers = (row for row in range(count, rows) if row not in leaving)
+    return [next(movers) if row in leaving else row for row in range(count)]
 
 
 def recurrent_states(layer: Any) -> list[tuple[dict[int, torch.Tensor], int]]:

@@ -35,6 +35,11 @@ class Traits:
         self.devices = [device for device in devices if device.type != "cpu"] or devices
         self.device = embedding.device if embedding.device in self.devices else self.devices[0]
         self.dtype = inner.dtype
+        self.full_precision = (
+            self.dtype == torch.float32
+            and not self.quantized
+            and not torch.is_autocast_enabled(self.device.type)
+        )
         self.vocabulary, width = embedding.shape
 
         kinds = set(getattr(self.config, "layer_types", None) or ())
@@ -60,7 +65,7 @@ class Traits:
         key_width = key_heads * self._size("head_dim", width // heads)
         self.query_groups = max(heads // key_heads, 1)
         self.folds = (
-            self.device.type == "cuda"
+            self.device.type in ("cpu", "cuda")
             and self.standard_attention
             and self.query_groups > 1
             and self.config._attn_implementation == "sdpa"

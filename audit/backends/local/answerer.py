@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from audit.backends.base import OPENING_TOKENS, Batches
 from audit.backends.engine import Engine, Prompted, Scored
@@ -34,6 +34,8 @@ class Answerer:
     readable_tokens: int  # The rows of the model's embedding.
     thinking_budget: int
     has_thought: bool = False
+    # By prompt: the start of this model's greedy reply, which a pass for KL has shown.
+    _settled: dict[tuple[int, ...], list[int]] = field(default_factory=dict)
 
     def likelihoods(self, requests: Sequence[Likelihood], prompts: Sequence[Rendered]) -> Batches:
         pairs = [
@@ -102,6 +104,7 @@ class Answerer:
                 else:
                     divergences, agreements = compare(read_logits(request), logits)
                     response = replace(response, divergences=divergences, agreements=agreements)
+                    self._settled[tuple(row.context)] = self.engine.settled(row, values)
                 done.append((at, response))
             yield done
 
@@ -142,6 +145,8 @@ class Answerer:
             top_k=request.top_k,
             # With one seed for all prompts, their draws would be correlated.
             seed=int(digest(request.seed, ids)[:15], 16),
+            known=() if request.temperature else self._settled.pop(tuple(ids), ()),
+            draft=self.encoder.draft(request.draft),
         )
 
     def _readable_part(self, reply: Sequence[int]) -> list[int]:

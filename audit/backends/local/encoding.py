@@ -39,6 +39,12 @@ class Encoder:
         """Never empty: a model needs one token to start from."""
         return [ids or [self._start_token] for ids in self._encode(texts)]
 
+    def draft(self, draft: str | tuple[int, ...]) -> Sequence[int]:
+        if not isinstance(draft, str):
+            return draft
+        # A server's text may hold half of a character, which no tokenizer reads.
+        return self._bare([draft.encode(errors="ignore").decode()])[0] if draft else ()
+
     def choices(self, pairs: Sequence[tuple[str, str]]) -> list[Noted]:
         """One row for each (context, continuation)."""
         # Whitespace that ends a context belongs to the word after it.
