@@ -10,6 +10,7 @@ from audit.analysis.pairing import Conditions, differences, setting_differences
 from audit.errors import AuditError
 from audit.names import without_folders
 from audit.pipeline.destination import OUTPUTS, folder_name, is_vacant, told_apart
+from audit.pipeline.tuning import TUNED_ON
 from audit.records import Subject
 from audit.render.recipes import TABLE, is_table
 from audit.runfolder import RunFolder, placements, read_manifest
@@ -109,7 +110,7 @@ def _name_in(path: Path, recipe: Recipe) -> str:
 
 def move_first_run(top: Path, path: Path) -> None:
     """The run is whole in its new folder before it leaves the old. Other files stay."""
-    own = [top / name for name in (*OUTPUTS, REVIEWS)]
+    own = [top / name for name in (*OUTPUTS, REVIEWS, TUNED_ON)]
     own += [*(top / placements.FOLDER).glob("*.json"), top / MANIFEST]
     files = [file for file in own if file.exists()]
     for file in files:
