@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from audit.cli.garbage import collecting_rarely
+from audit.cli.memory import collecting_rarely, limit_kept_memory
 from audit.cli.streams import prepare_streams
 from audit.cli.terminal import quiet_libraries
 from audit.errors import AuditError
@@ -61,6 +61,7 @@ def build_app() -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     prepare_streams()
     quiet_libraries()
+    limit_kept_memory()
     try:
         with collecting_rarely():
             build_app()(arguments, prog_name="audit")
