@@ -38,8 +38,7 @@ class _DraftedBatch(Batch):
     def step(self, choose: Choose) -> list[Reply]:
         live = self.live
         runs = [reply.tokens()[reply.fed :].tolist() for reply in live]
-        room = min(self.budget.tokens - sum(map(len, runs)), self.budget.reads - len(live))
-        guesses = self._guesser.guesses(live, max(room, 0))
+        guesses = self._guesser.guesses(live, self.budget)
         runs = [run + guess.tokens for run, guess in zip(runs, guesses, strict=True)]
         reads = np.array([len(guess.tokens) + 1 for guess in guesses])
         ends = np.cumsum([len(run) for run in runs])

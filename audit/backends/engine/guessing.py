@@ -6,12 +6,16 @@ from itertools import takewhile
 import numpy as np
 
 from audit.backends.engine.decoding import Reply
+from audit.backends.engine.memory import Budget
 
 _LONGEST_MATCH = 16
-_MOST_GUESSES = 12  # Attention is padded to the longest run of a step.
+_MOST_GUESSES = 8  # Attention is padded to the longest run of a step.
 _PRIOR_WEIGHT = 16
-# On a CPU, in the time of one more token in a pass: a row's attention, and the pass itself.
-_ROW_COST, _PASS_COST = 0.4, 20
+_LEAST_CHANCE = 0.2  # Even to fill a pass up.
+_TOKENS_AT_ONCE = 16  # Filling a pass up to a multiple costs little, and lets shapes repeat.
+# What a row's attention and a pass are worth, in tokens fed. Both are set well below their cost,
+# because the slowest row decides how many passes there are.
+_ROW_COST, _PASS_COST = 0.1, 3
 
 
 @dataclass(frozen=True)
@@ -29,19 +33,21 @@ class Guesser:
         self._tried = np.full(len(matches), float(_PRIOR_WEIGHT))
         self._right = self._tried * matches / (matches + 2)
 
-    def guesses(self, replies: list[Reply], room: int) -> list[Guess]:
-        """At most `room` tokens in all, the likeliest ones."""
+    def guesses(self, replies: list[Reply], budget: Budget) -> list[Guess]:
+        """For one pass, the likeliest tokens."""
         found = [self._look_up(reply) for reply in replies]
         rates = self._right / self._tried
-        chances = [rates[_matches(guess)].cumprod() for guess in found]
+        chances = np.concatenate([rates[_matches(guess)].cumprod() for guess in found])
+        owners = np.repeat(np.arange(len(found)), [len(guess.tokens) for guess in found])
         # A wrong token costs 1, and a right one saves the row's share of a step.
-        least = 1 / (1 + _ROW_COST + _PASS_COST / len(replies))
-        ranked = np.sort(np.concatenate(chances))[::-1]
-        least = max([least, *ranked[room : room + 1]])
-        return [
-            Guess(guess.tokens[: (own > least).sum()], guess.match)
-            for guess, own in zip(found, chances, strict=True)
-        ]
+        count = int((chances > 1 / (1 + _ROW_COST + _PASS_COST / len(replies))).sum())
+        fed = sum(reply.length - reply.fed for reply in replies)
+        count = max(count - (fed + count) % _TOKENS_AT_ONCE, -fed % _TOKENS_AT_ONCE)
+        room = max(min(budget.tokens - fed, budget.reads - len(replies)), 0)
+        count = min(count, room, int((chances > _LEAST_CHANCE).sum()))
+        likeliest = np.argsort(-chances, kind="stable")[:count]
+        lengths = np.bincount(owners[likeliest], minlength=len(found))
+        return [Guess(one.tokens[:n], one.match) for one, n in zip(found, lengths, strict=True)]
 
     def learn(self, guess: Guess, chosen: list[int]) -> None:
         for match, guessed, token in zip(_matches(guess), guess.tokens, chosen, strict=False):
