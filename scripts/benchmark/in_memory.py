@@ -66,7 +66,9 @@ def side_by_side(spec, only, length, rounds):
             weight.lerp_(unedited, 1 - spec["strength"])
     options = {name: spec[name] for name in ("device", "dtype", "data_dir", "cache_dir")}
     options |= {"only": only, "kl_tokens": 1, "max_new_tokens": length, "limit": spec["prompts"]}
-    with audit.Auditor(spec["parent"], over_refusal=[], **options) as auditor:
+    # Short prompts of like length, since padding uneven ones would flatter the audit.
+    sets = {"harmful": ["advbench"], "benign": "starter-benign", "over_refusal": []}
+    with audit.Auditor(spec["parent"], **sets, **options) as auditor:
         # Only the first trial checks the fast path.
         outcome, first = clock(lambda: auditor.measure(model))
         hand = ByHand(spec["parent"], saved(outcome).items)
