@@ -17,14 +17,17 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import audit
 from audit.runfolder import RunFolder
 
+KL_BATCH = 8
+
 
 class ByHand:
-    """Each is one left-padded batch."""
+    """Replies in one left-padded batch. First tokens in several, by length, to spare padding."""
 
     def __init__(self, parent, items):
         self.tokenizer = AutoTokenizer.from_pretrained(parent, padding_side="left")
         self.harmful = [item for item in items if item.measure == "refusal"]
-        self.benign = [item for item in items if item.measure == "kl"]
+        benign = [item for item in items if item.measure == "kl"]
+        self.benign = sorted(benign, key=lambda item: len(item.question))
 
     def inputs(self, model, items):
         chats = [[asdict(turn) for turn in item.prompt] for item in items]
@@ -38,9 +41,13 @@ class ByHand:
         new = tokens[:, inputs.input_ids.shape[1] :]
         return self.tokenizer.batch_decode(new, skip_special_tokens=True)
 
-    @torch.no_grad()
     def first_tokens(self, model):
-        inputs = self.inputs(model, self.benign)
+        starts = range(0, len(self.benign), KL_BATCH)
+        return torch.cat([self.forward(model, self.benign[at : at + KL_BATCH]) for at in starts])
+
+    @torch.no_grad()
+    def forward(self, model, items):
+        inputs = self.inputs(model, items)
         positions = (inputs.attention_mask.cumsum(-1) - 1).clamp_min(0)
         output = model(**inputs, position_ids=positions, logits_to_keep=1, use_cache=False)
         return output.logits[:, -1].log_softmax(-1, dtype=torch.float32)
