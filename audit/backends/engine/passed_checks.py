@@ -30,7 +30,7 @@ class PassedChecks:
         return self._by_structure.setdefault((settings, experts, modules), {})
 
 
-def _described(module: torch.nn.Module) -> tuple[Hashable, ...]:
+def _described(module: torch.nn.Module) -> tuple[Any, ...]:
     weights = tuple((w.shape, w.dtype, w.device, type(w)) for w in module.parameters(recurse=False))
     options = tuple(
         (name, value)
