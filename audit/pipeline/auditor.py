@@ -202,6 +202,10 @@ class Auditor:
             own = (
                 stop(side.model, measures) if stop else answer_all(side.model, "modified", measures)
             )
+        if own.early_stop and own.early_stop.answered == own.early_stop.planned:
+            # The command that repeats the trial must not stop sooner than it did.
+            whole = job.options.model_copy(update={"until_decided": False})
+            context = replace(context, job=replace(job, options=whole))
         identity = digest(subject.fingerprint)
         recorded = record_run(sides, identity, (answered, own), None, plan, context)
         folder = baseline.judges.score({identity: recorded})[identity]
