@@ -56,6 +56,9 @@ class DivergenceResult(Stored):
     top_token_agreement: float
     most_drifted: tuple[PromptDrift, ...]
     not_scored: int = 0
+    # The same mean for the parent with its layers' matrices rounded, by GGUF's name for the scheme.
+    yardsticks: dict[str, float] = {}
+    no_yardsticks: str | None = None  # Why they could not be had. None if they were not asked for.
 
 
 class LabelCounts(Stored):
