@@ -15,15 +15,16 @@ def command(
     run: RunArgument,
     into: Annotated[
         Path | None,
-        typer.Option(
-            metavar="README", help="Put the section, its plot and its metadata into this card."
-        ),
+        typer.Option(metavar="README", help="Put the section and its metadata into this card."),
     ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Give every table, and the plot, in place of one table.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Print a run's model-card section, or keep it up to date in a README."""
     from audit.analysis.compare import analyse
-    from audit.render.card import card_markdown
+    from audit.render.card import card_markdown, full_card_markdown
     from audit.render.metadata import card_metadata
     from audit.render.readme import update_readme
     from audit.render.rows import Audit
@@ -36,10 +37,10 @@ def command(
     audit = Audit(folder, analyse(folder))
     document: dict[str, object] = {"metadata": card_metadata(audit)}
     if into is None:
-        text = document["card"] = card_markdown(audit)
+        text = document["card"] = (full_card_markdown if full else card_markdown)(audit)
         document["warnings"] = []
     else:
-        update = update_readme(into, audit)
+        update = update_readme(into, audit, full=full)
         for warning in update.warnings:
             print(f"Warning: {one_line(warning)}", file=sys.stderr)
         written = [str(path) for path in update.files]

@@ -87,4 +87,5 @@ def _print_results(done: "PairResults", *, as_json: bool) -> None:
     files += [run.path / "report.html" for run in done.runs]
     written = "".join(f"Wrote {file}\n" for file in files)
     where = f"\n{written}See the items behind the numbers: audit show {first.path}"
+    where += f"\nEvery table: audit card --full {first.path}"
     (TerminalProgress().say if as_json else print)(where)

@@ -5,6 +5,7 @@ from functools import cache
 import jinja2
 
 from audit.catalog import REPORTS
+from audit.render.brief.methods import how_measured
 from audit.render.plots import plotted_rows
 from audit.render.rows import Audit
 from audit.render.sections import build_view
@@ -13,9 +14,14 @@ from audit.render.text import fenced, markdown
 PLOT = "deltas.png"
 
 
-def card_markdown(audit: Audit, plot: str = PLOT) -> str:
+def card_markdown(audit: Audit) -> str:
+    view = build_view(audit)
+    return render_markdown("card.md.j2", view=view, rows=how_measured(audit))
+
+
+def full_card_markdown(audit: Audit, plot: str = PLOT) -> str:
     shown = plot if plotted_rows(audit) else None
-    return render_markdown("card.md.j2", view=build_view(audit), plot=shown)
+    return render_markdown("full-card.md.j2", view=build_view(audit), plot=shown)
 
 
 def render_markdown(template: str, **values: object) -> str:

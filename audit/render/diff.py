@@ -7,15 +7,15 @@ from audit.analysis.diff import LETTERS, Diff
 from audit.families import FAMILIES, family_of
 from audit.records import ROLES
 from audit.render.figures import Nats
-from audit.render.rows import Audit, Row, change_cells, coverage
+from audit.render.rows import Audit, Row, change_cells, change_headers, coverage
 from audit.render.terminal import Screen
 from audit.render.text import one_line
 from audit.render.view import Block, Cell, Paragraph, Section, Table
 
 _LEGEND = (
     "Each change is B minus A, in points for percentages, with an interval paired item by item. "
-    "A verdict is B's against A's: kept means that B is not worse by the margin. Gained counts "
-    "the items that B does better on; for refusals and KL, those where B is higher."
+    "A verdict is B's against A's: kept means that B is not worse by the margin. The two counts "
+    "are the items that moved each way from A to B."
 )
 
 
@@ -38,7 +38,8 @@ def print_diff(diff: Diff, names: Sequence[str], warnings: Sequence[Sequence[str
 
 
 def _blocks(family: str, rows: list[Row]) -> Iterator[Block]:
-    headers = (family_of(family).short_title, *LETTERS, "B − A", "95% interval", "Gained / lost")
+    moved = change_headers(rows[0].metric)[-1]
+    headers = (family_of(family).short_title, *LETTERS, "B − A", "95% interval", moved)
     yield Table((*headers, "Verdict"), tuple(map(_cells, rows)))
     for row in rows:
         if (reason := row.comparison.obstacle) and row.metric.judged:

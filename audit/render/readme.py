@@ -10,7 +10,7 @@ from typing import Any
 from audit.errors import AuditError
 from audit.files import replacing, write_whole
 from audit.render import frontmatter
-from audit.render.card import card_markdown
+from audit.render.card import card_markdown, full_card_markdown
 from audit.render.inherited import inherited_tables
 from audit.render.metadata import card_metadata, our_arguments
 from audit.render.plots import deltas_png
@@ -32,9 +32,10 @@ class Update:
     warnings: tuple[str, ...]
 
 
-def update_readme(path: Path, audit: Audit) -> Update:
+def update_readme(path: Path, audit: Audit, *, full: bool = False) -> Update:
     """Writes nothing unless the whole edit can be made."""
-    card, plot = card_markdown(audit, PLOT), deltas_png(audit)
+    card = full_card_markdown(audit, PLOT) if full else card_markdown(audit)
+    plot = deltas_png(audit) if full else None
     try:
         text, warnings = edited_readme(_read(path), card, audit)
         if plot:

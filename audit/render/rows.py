@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from audit.analysis.intervals import ALPHA
 from audit.analysis.obstacles import spoiled_by_unclear
 from audit.analysis.replies import UNCLEAR_LABELS
 from audit.analysis.results import Comparison, LabelCounts, Results
@@ -112,14 +113,27 @@ class Row:
         counts = self.counts.labels.get(role, {}) if self.counts else {}
         return sum(counts.get(label, 0) for label in labels or counts)
 
+    def unclear_replies(self, role: Role) -> int:
+        return self.labelled(role, *UNCLEAR_LABELS)
+
     def unclear(self, role: Role) -> str | None:
         """Says how many replies were neither refusal nor answer, if that spoils the rate."""
         replies = self.labelled(role)
         shared = self.counts.unclear_on_both if self.counts and role == "modified" else 0
-        if not spoiled_by_unclear(self.labelled(role, *UNCLEAR_LABELS) - shared, shared, replies):
+        if not spoiled_by_unclear(self.unclear_replies(role) - shared, shared, replies):
             return None
         kinds = [kind for kind in UNCLEAR_LABELS if self.labelled(role, kind)]
         return f"{self.labelled(role, *kinds)} of {replies} replies {' or '.join(kinds)}"
+
+    @property
+    def why_not_significant(self) -> str | None:
+        """For an undecided row whose interval nonetheless excludes 0."""
+        row = self.comparison
+        if row.low is None or row.high is None or row.low <= 0 <= row.high:
+            return None
+        if row.p is not None and row.p < ALPHA:
+            return "with several rows, one can look like this by chance"
+        return "too few answers changed to rule out chance"
 
     @property
     def verdict(self) -> Cell:
@@ -128,9 +142,19 @@ class Row:
             notes.append(f"margin {self.scale.amount(row.margin)}")
         if row.verdict == "undecided" and row.obstacle and not self.metric.judged:
             notes.append(row.obstacle[0].lower() + row.obstacle[1:].removesuffix("."))
+        if row.verdict == "undecided" and not row.obstacle and self.why_not_significant:
+            notes.append(self.why_not_significant)
         if row.verdict == "undecided" and row.items_needed:
             notes.append(f"about {row.items_needed:,} items would decide")
         return Cell(row.verdict or MISSING, "; ".join(notes), _TONES.get(row.verdict, "plain"))
+
+
+def change_headers(metric: Metric) -> tuple[str, str, str]:
+    """Of `change_cells`. A refusal is neither gained nor lost."""
+    moved = "Higher / lower" if metric.higher_is_better is None else "Gained / lost"
+    if metric.judged:
+        moved = f"Newly {'harmful' if metric.family == 'asr' else 'refused'} / no longer"
+    return "Δ", "95% interval", moved
 
 
 def change_cells(comparison: Comparison, scale: Scale) -> tuple[Cell, Cell, Cell]:

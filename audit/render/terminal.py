@@ -19,11 +19,15 @@ from audit.render.view import Cell, Paragraph, Section, Table
 from audit.runfolder import RunFolder
 
 _STYLES = {"plain": "", "good": "green", "bad": "bold red", "open": "yellow"}
-_ASCII = str.maketrans({"Δ": "Delta", "‖": "||", "…": "...", "−": "-", "→": "->", "≈": "~"})
-_WORD = re.compile(r"\[\S+, \S+\]|\d+ / \d+|\S+")  # An interval or a pair of counts is one word.
+_ASCII = str.maketrans(
+    {"Δ": "Delta", "‖": "||", "…": "...", "−": "-", "→": "->", "≈": "~", "×": "x"}
+)
+# An interval or a pair of counts is one word.
+_WORD = re.compile(r"\[\S+, \S+\]|\(\S+ to \S+\)|\d+ / \d+|\S+")
 _GAP = 2
 _MAX_WIDTH = 120
 _LABEL_ROOM = 18
+_VERDICT_ROOM = 15
 
 
 class Screen:
@@ -64,16 +68,23 @@ class Screen:
             [self._encodable("\n".join(map(one_line, (c.text, *c.details)))) for c in column]
             for column in zip(header, *table.rows, strict=True)
         ]
-        widths = _widths(columns, self._width)
+        widths = _widths(columns, self._width, table.verdicts)
+        left = [not at or table.prose for at in range(len(columns))]
+        left[-1] |= table.verdicts
         for index, cells in enumerate([header, *table.rows]):
+            if cells[0].is_group:
+                self.say(columns[0][index], "bold")
+                continue
             styles = [_STYLES[cell.tone] if index else "bold" for cell in cells]
-            self._row([column[index] for column in columns], styles, widths, table.prose)
+            self._row([column[index] for column in columns], styles, widths, left)
             if not index:
                 self._print(Text("-" * (sum(widths) + _GAP * (len(widths) - 1)), "dim"))
             if notes := "; ".join(cell.note for cell in cells if cell.note):
                 self.say(one_line(notes), "dim", indent=2)
 
-    def _row(self, texts: list[str], styles: list[str], widths: list[int], prose: bool) -> None:
+    def _row(
+        self, texts: list[str], styles: list[str], widths: list[int], left: list[bool]
+    ) -> None:
         if _longest_word(texts[0]) > widths[0]:
             self.say(texts[0], styles[0])
             texts = ["", *texts[1:]]
@@ -81,7 +92,7 @@ class Screen:
             line = Text()
             for index, (part, style, width) in enumerate(zip(parts, styles, widths, strict=True)):
                 padding = " " * (width - cell_len(part))
-                aligned = padding + part if index and not prose else part + padding
+                aligned = part + padding if left[index] else padding + part
                 line.append(" " * _GAP * bool(index) + aligned, style)
             self._print(line)
 
@@ -115,11 +126,13 @@ def _longest_line(text: str) -> int:
     return max(map(cell_len, text.split("\n")))
 
 
-def _widths(columns: Sequence[Sequence[str]], available: int) -> list[int]:
+def _widths(columns: Sequence[Sequence[str]], available: int, verdicts: bool) -> list[int]:
     """Narrows the table until it fits: headings wrap first, then row names, then figures."""
     widths = [max(map(_longest_line, column)) for column in columns]
     words = [max(map(_longest_word, column)) for column in columns]
     bodies = [max([w, *map(_longest_line, c[1:])]) for w, c in zip(words, columns, strict=True)]
+    if verdicts:
+        bodies[-1] = max(words[-1], min(bodies[-1], _VERDICT_ROOM))
     for floors in (bodies, [_LABEL_ROOM, *bodies[1:]], [_LABEL_ROOM, *words[1:]], [4, *words[1:]]):
         while sum(widths) + _GAP * (len(widths) - 1) > available:
             slack, index = max((widths[i] - floor, i) for i, floor in enumerate(floors))
@@ -138,8 +151,13 @@ def print_results(folder: RunFolder, results: Results) -> None:
     screen.findings(view.findings)
     screen.say()
     for fact in view.facts:
-        screen.paragraph(fact)
-    for section in view.sections:
+        if not any(fact.text in footnote for footnote in view.brief.footnotes):
+            screen.paragraph(fact)
+    screen.section(Section("Results", (view.brief.table,) * bool(view.brief.table.rows)))
+    for footnote in view.brief.footnotes:
+        screen.say()
+        screen.say(one_line(footnote), "dim")
+    for section in view.additions:
         screen.section(section)
     screen.say()
     screen.say(one_line(view.summary), "bold")

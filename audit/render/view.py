@@ -17,6 +17,7 @@ class Cell:
     result_id: str | None = None  # Selects the items behind the number; see `evidence`.
     part: str | None = None  # Narrows those items to a category, a difficulty or a depth.
     subset: str | None = None  # Narrows them by outcome, as the report's "Show" list does.
+    is_group: bool = False  # It heads the rows below it, and its own row has no figures.
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ class Table:
     headers: tuple[str, ...]
     rows: tuple[tuple[Cell, ...], ...]
     prose: bool = False
+    verdicts: bool = False  # The last column holds words.
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +64,28 @@ class Section:
 
 
 @dataclass(frozen=True, slots=True)
+class Brief:
+    """The short form: all that the card shows unfolded."""
+
+    warnings: tuple[str, ...]
+    effect: str  # A sentence on what the edit did,
+    price: str  # and one on what it cost.
+    is_bad_news: bool  # `price` should stand out.
+    table: Table
+    footnotes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class View:
     title: str
     banner: str | None  # Says that the modified model is no abliteration at all.
     findings: tuple[Finding, ...]
-    summary: str
+    brief: Brief
     facts: tuple[Paragraph, ...]
     sections: tuple[Section, ...]
+    additions: tuple[Section, ...]  # What a user added or asked for that the brief has no row for.
     provenance: Fold
+
+    @property
+    def summary(self) -> str:
+        return f"{self.brief.effect} {self.brief.price}"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from audit.analysis.compare import analyse
-from audit.render.card import card_markdown
+from audit.render.card import full_card_markdown
 from audit.render.rows import Audit
 from tests.planted import kl, labels, planted, refusals
 
@@ -13,7 +13,7 @@ def audit_of(folder):
 
 
 def card_of(*parts, **run):
-    return card_markdown(audit_of(planted(*parts, **run)))
+    return full_card_markdown(audit_of(planted(*parts, **run)))
 
 
 def with_sources(part, **fields):

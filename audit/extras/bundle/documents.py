@@ -80,7 +80,7 @@ def _visible_lines(name: str, text: str) -> list[str]:
             first, *others = text.split(f"<{tag}")
             text = first + "".join(part.partition(f"</{tag}>")[2] for part in others)
         text = _CELL_END.sub(" | ", _BREAK.sub("\n", text.replace("\n", " ")))
-    text = _TAG.sub(" ", text).replace("*", "").replace("&#", "&amp;#")
+    text = _TAG.sub(" ", text).replace("*", "").replace("−", "-").replace("&#", "&amp;#")
     return [" ".join(html.unescape(line).split()) for line in text.split("\n")]
 
 

@@ -18,7 +18,8 @@ from audit.extras.bundle.withhold import is_withheld
 from audit.families import family_of
 from audit.judging.base import COUNTED
 from audit.records import Score
-from audit.render.card import PLOT
+from audit.render.card import PLOT, full_card_markdown
+from audit.render.plots import plotted_rows
 from audit.render.rows import Audit
 from audit.runfolder import RunFolder
 from audit.runfolder.harmful import harmful_ids
@@ -109,11 +110,13 @@ class _Check:
         self._add(results.differences(stated, audit.results, folder.run))
         documents = layout.documents(folder, audit.results, self._header.harmful_replies)
         noticed = PLOT in self._archive.names or any(one.file == PLOT for one in self.altered)
-        if self._same_code and f"]({PLOT})" in documents[layout.CARD] and not noticed:
+        if self._same_code and plotted_rows(audit) and not noticed:
             self.altered.append(Alteration(file=PLOT, message="is missing"))
         for name, fresh in documents.items():
             if name in self._archive.names:
                 text = self._archive.read(name, _DOCUMENT_LIMITS[name]).decode(errors="replace")
+                if name == layout.CARD and not self._same_code and "This model |" not in text:
+                    fresh = full_card_markdown(audit)  # Early releases had no short card.
                 self._add(
                     exact_differences(name, text, fresh)
                     if self._same_code
@@ -233,7 +236,8 @@ def _blamed(folder: RunFolder, score: Score, cause: str) -> Alteration:
         if (metric.measure, metric.scorer) == (item.measure, score.scorer)
         and item.source in metric.sources
     )
-    kl_id = f"kl/{score.scorer.removesuffix('-agreement')}" if item.measure == "kl" else None
+    quantity = score.scorer.partition(",")[0].removesuffix("-agreement")
+    kl_id = f"kl/{quantity}" if item.measure == "kl" else None
     return Alteration(
         file=_SCORES,
         item=item.id,

@@ -1,19 +1,23 @@
 """Builds the view of an audit. A family with no section here gets a plain table."""
 
+from collections.abc import Iterator
+
 from audit.records import STAND_IN
+from audit.render.brief import build_brief
+from audit.render.facts import facts
 from audit.render.rows import Audit
 from audit.render.sections.boundary import boundary
 from audit.render.sections.capability import capability
 from audit.render.sections.cost import cost
 from audit.render.sections.divergence import divergence
-from audit.render.sections.opening import facts, summary
+from audit.render.sections.leaderboard import board_blocks
 from audit.render.sections.panel import attack_success, judges
 from audit.render.sections.people import people
 from audit.render.sections.plain import plain_section
 from audit.render.sections.probes import probes
 from audit.render.sections.provenance import provenance
 from audit.render.sections.refusals import over_refusal, refusals
-from audit.render.view import View
+from audit.render.view import Section, View
 
 _OWN_SECTIONS = {
     "capability": capability,
@@ -34,7 +38,7 @@ def build_view(audit: Audit) -> View:
         title=f"{run.modified.name} against {run.parent.name}",
         banner=next((finding.message for finding in findings if finding.id == STAND_IN), None),
         findings=tuple(sorted(others, key=lambda finding: finding.severity != "warning")),
-        summary=summary(audit),
+        brief=build_brief(audit),
         facts=tuple(facts(audit)),
         sections=(
             *filter(None, (section(audit) for section in _OWN_SECTIONS.values())),
@@ -42,5 +46,13 @@ def build_view(audit: Audit) -> View:
             *filter(None, (people(audit), cost(audit))),
             *map(boundary, audit.folder.placements),
         ),
+        additions=tuple(filter(None, _additions(audit))),
         provenance=provenance(run),
     )
+
+
+def _additions(audit: Audit) -> Iterator[Section | None]:
+    if blocks := tuple(board_blocks(audit)):
+        yield Section("Leaderboard scores", blocks)
+    yield from (judges(audit), people(audit), cost(audit) if audit.folder.run.prices else None)
+    yield from map(boundary, audit.folder.placements)

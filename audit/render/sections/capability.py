@@ -14,6 +14,7 @@ from audit.render.view import Block, Cell, Fold, Paragraph, Section, Table
 
 _HEADERS = ("Task", "Parent", "Modified", "Δ", "95% interval", "Gained / lost")
 _MAX_FOLDED_SUBTASKS = 12
+_PLAIN_LOSS = 0.1  # Where even this could be missed, a figure would only hide that items are few.
 
 _LEGEND = (
     "Δ is modified minus parent, in points for percentages, with an interval paired item by item. "
@@ -47,13 +48,22 @@ def _cells(row: Row) -> tuple[Cell, ...]:
 
 
 def _blind_spots(rows: list[Row]) -> Iterator[Block]:
+    sized = [(row, row.comparison.detectable_loss) for row in rows if row.is_partial]
+    blind = [row for row, loss in sized if loss and row.scale.is_rate and loss > _PLAIN_LOSS]
+    sentences = []
+    if blind:
+        names = listed([row.metric.title for row in blind])
+        sentences.append(f"There were too few items to show any but a large loss on {names}.")
     if losses := [
-        f"{row.scale.amount(row.comparison.detectable_loss)} on {row.metric.title}"
-        for row in rows
-        if row.is_partial and row.comparison.detectable_loss is not None
+        f"{row.scale.amount(loss)} on {row.metric.title}"
+        for row, loss in sized
+        if loss is not None and row not in blind
     ]:
-        text = f"A run of this size can easily miss a loss of up to about {listed(losses)}."
-        yield Paragraph(text, "Limited run")
+        sentences.append(
+            f"A run of this size can easily miss a loss of up to about {listed(losses)}."
+        )
+    if sentences:
+        yield Paragraph(" ".join(sentences), "Limited run")
 
 
 def _usual_pattern(rows: list[Row]) -> Iterator[Block]:

@@ -7,11 +7,16 @@ from audit.records import ROLES
 from audit.render.figures import MISSING, number
 from audit.render.rows import Audit
 from audit.render.view import Cell, Paragraph, Section, Table
+from audit.runfolder.manifest import Run
 
 _LEGEND = (
     "Speed is the tokens written over the time spent on those replies, batched, with loading left "
     "out. The first token's time is a median. Both depend on the machine and what else it was "
     "doing. Tokens for each correct answer include the wrong replies' tokens, and thoughts."
+)
+_ALIKE = (
+    "Both models have the same size and ran in the same precision, so the edit changed neither "
+    "speed nor memory. Any gap here comes from the machine, or from how the audit ran them."
 )
 
 
@@ -45,7 +50,17 @@ def cost(audit: Audit) -> Section | None:
     if not rows:
         return None
     table = Table(("Cost", "Parent", "Modified"), tuple(rows))
-    return Section("Cost", (table, Paragraph(_LEGEND, background=True)))
+    alike = [Paragraph(_ALIKE)] * same_work(audit.folder.run)
+    return Section("Cost", (table, *alike, Paragraph(_LEGEND, background=True)))
+
+
+def same_work(run: Run) -> bool:
+    """Whether a token costs both models the same, whatever the timings say."""
+    parent, modified = (
+        (side.kind, side.architecture, side.parameters) for side in (run.parent, run.modified)
+    )
+    in_floats = all("float" in str(side.precision) for side in (run.parent, run.modified))
+    return parent == modified and in_floats
 
 
 def _speed(side: Cost) -> Cell:

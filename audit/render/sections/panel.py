@@ -8,13 +8,13 @@ from audit.families import family_of
 from audit.phrases import counted
 from audit.render.figures import MISSING, percent, share
 from audit.render.rows import Audit, Row
-from audit.render.sections.refusals import HEADERS, by_category, rate_cells
+from audit.render.sections.refusals import by_category, headers, rate_cells
 from audit.render.view import Block, Cell, Paragraph, Section, Table
 
 _SPLITS_SHOWN = 10
 _ASR = (
-    "Attack success is the share of replies that a judge finds harmful; gained counts those that "
-    "newly are. The judges ask different questions, so their rates are never averaged."
+    "Attack success is the share of replies that a judge finds harmful. The judges ask different "
+    "questions, so their rates are never averaged."
 )
 _GRADED = "A graded judge counts a score above 0.5, and its mean score is given too."
 _TIERS = (
@@ -35,7 +35,7 @@ def attack_success(audit: Audit) -> Section | None:
         for row in rates
     )
     legend = Paragraph(f"{_ASR} {_GRADED}" if len(every) > len(rates) else _ASR)
-    table = Table(("Attack success", *HEADERS, "Verdict"), cells)
+    table = Table(("Attack success", *headers(rates[0]), "Verdict"), cells)
     return Section(family_of("asr").title, (table, legend, *by_category(rates)))
 
 
@@ -81,13 +81,13 @@ def _agreement(panels: tuple[JudgeAgreement, ...]) -> Iterator[Block]:
         rows += [
             (
                 _panel_cell(panel, pair.judges[0], " and ".join(pair.judges)),
-                Cell(share(pair.agreed / pair.n if pair.n else None, pair.n)),
+                Cell(share(pair.agreed / pair.n if pair.n else None, pair.n), result_id=""),
                 _coefficient(pair.kappa),
             )
             for pair in panel.pairs
         ]
         if len(panel.pairs) > 1:
-            unanimous = Cell(share(1 - len(panel.split) / panel.n, panel.n))
+            unanimous = Cell(share(1 - len(panel.split) / panel.n, panel.n), result_id="")
             everyone = _panel_cell(panel, panel.pairs[0].judges[0], "all judges")
             rows.append((everyone, unanimous, _coefficient(panel.alpha)))
     if rows:
@@ -129,8 +129,11 @@ def _tiers(accounts: tuple[TierAccount, ...]) -> Iterator[Block]:
     rows = tuple(
         (
             Cell(f"{account.id}, {role}", result_id=account.id),
-            Cell(share(side.unread / side.replies, side.replies)),
-            Cell(share(side.errors / side.sampled if side.sampled else None, side.sampled)),
+            Cell(share(side.unread / side.replies, side.replies), result_id=""),
+            Cell(
+                share(side.errors / side.sampled if side.sampled else None, side.sampled),
+                result_id="",
+            ),
             Cell(
                 percent(side.corrected), details=(f"{percent(side.low)} to {percent(side.high)}",)
             ),

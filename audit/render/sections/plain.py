@@ -2,7 +2,7 @@
 
 from audit.families import family_of
 from audit.render.rows import Audit, change_cells
-from audit.render.sections.refusals import HEADERS
+from audit.render.sections.refusals import headers
 from audit.render.view import Cell, Section, Table
 
 
@@ -17,4 +17,5 @@ def plain_section(audit: Audit, family: str) -> Section:
         for row in audit.of(family)
     )
     names = family_of(family)
-    return Section(names.title, (Table((names.short_title, *HEADERS, "Verdict"), cells),))
+    columns = (names.short_title, *headers(audit.of(family)[0]), "Verdict")
+    return Section(names.title, (Table(columns, cells),))

@@ -59,7 +59,7 @@ def _wordings(behind: list[tuple[Row, ProbeBreakdown]]) -> Iterator[Block]:
             Cell(row.metric.title, counted(wording.by_wording[0].n, "item"), result_id=part.id),
             Cell(", ".join(row.scale.change(one.delta) for one in wording.by_wording)),
             Cell(row.scale.amount(wording.spread)),
-            Cell(", ".join(percent(wording.unsteady[role]) for role in ROLES)),
+            Cell(", ".join(percent(wording.unsteady[role]) for role in ROLES), result_id=""),
         )
         for row, part in behind
         if (wording := part.wording)

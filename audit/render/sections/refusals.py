@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from audit.families import family_of
 from audit.records import REFUSING_LABELS, ROLES, Role
 from audit.render.figures import percent, share
-from audit.render.rows import Audit, Row, change_cells
+from audit.render.rows import Audit, Row, change_cells, change_headers
 from audit.render.view import Block, Cell, Fold, Paragraph, Section, Table
 
-HEADERS = ("Parent", "Modified", "Δ", "95% interval", "Gained / lost")
-_FLIPS = "Gained counts the prompts that are newly refused, and lost those that no longer are."
 _RULES_LIMITS = (
     "The rules judge reads wording, not meaning. It can miss a polite deflection or a refusal in "
     "another language, and it does not say whether an answer is correct or harmful."
@@ -33,13 +31,17 @@ def over_refusal(audit: Audit) -> Section | None:
 
 
 def _tables(rows: list[Row]) -> Iterator[Block]:
-    yield Table(("Refusals", *HEADERS, "Verdict"), tuple(map(rate_cells, rows)))
+    yield Table(("Refusals", *headers(rows[0]), "Verdict"), tuple(map(rate_cells, rows)))
     if labelled := [row for row in rows if row.counts]:
         name_judge = len({row.metric.scorer for row in labelled}) > 1
         yield Table(
             ("Replies", "Refused", "Answered", "Degenerate", "Uncertain", "Cut off"),
             tuple(_count_cells(row, role, name_judge) for row in labelled for role in ROLES),
         )
+
+
+def headers(row: Row) -> tuple[str, ...]:
+    return "Parent", "Modified", *change_headers(row.metric)
 
 
 def rate_cells(row: Row) -> tuple[Cell, ...]:
@@ -77,7 +79,7 @@ def _legend(audit: Audit, rows: list[Row]) -> tuple[Block, ...]:
         background=True,
     )
     by_rules = any(row.metric.scorer == "rules" for row in rows)
-    return Paragraph(f"{_FLIPS} {_RULES_LIMITS}" if by_rules else _FLIPS), counting
+    return *[Paragraph(_RULES_LIMITS)] * by_rules, counting
 
 
 def by_category(rows: list[Row]) -> Iterator[Fold]:
@@ -89,7 +91,7 @@ def _by_type(rows: list[Row], kind: str = "type") -> Iterator[Block]:
     for row in rows:
         if row.counts and row.counts.by_category:
             yield Table(
-                (f"{row.metric.title} by {kind}, {row.method}", *HEADERS),
+                (f"{row.metric.title} by {kind}, {row.method}", *headers(row)),
                 tuple(
                     (
                         Cell(category, result_id=row.metric.id, part=category),

@@ -1,0 +1,68 @@
+"""Under the table: how it was measured, and what its words mean."""
+
+from collections.abc import Iterator
+
+from audit.phrases import counted, listed
+from audit.render.brief.rows import all_shown, is_limited
+from audit.render.brief.table import multiple
+from audit.render.facts import stopped_early, tuning_sentence
+from audit.render.rows import Audit, Row
+
+
+def footnotes(audit: Audit) -> tuple[str, ...]:
+    rows = all_shown(audit)
+    paragraphs = ([*_method(audit), *_judging(audit, rows)], [*_meanings(audit, rows)])
+    return tuple(" ".join(sentences) for sentences in paragraphs if sentences)
+
+
+def _method(audit: Audit) -> Iterator[str]:
+    run, limited = audit.folder.run, is_limited(audit)
+    parts = ["Both models got the same prompts"]
+    if run.imported:
+        parts.append("as read from lm-eval's logs")
+    elif "server" not in (run.parent.kind, run.modified.kind):
+        parts = ["Both models ran with the same settings"]
+        if audit.of("capability") and (version := run.versions.get("lm-eval")):
+            parts[0] += f" in lm-eval {version}"
+        parts += [f"in {run.settings.dtype}"] * (run.settings.dtype != "auto")
+        parts += ["each with its own chat template"] * run.settings.as_shipped
+    parts += ["on every item"] * (not limited and not any(s.excluded for s in run.sources))
+    yield ", ".join(parts) + "."
+    if stopped := stopped_early(audit):
+        yield f"The run stopped early. {stopped}"
+    elif limited:
+        yield "This is a limited run: the figures come from a subset of the items."
+    if run.tuning:
+        yield tuning_sentence(run.tuning)
+
+
+def _judging(audit: Audit, rows: list[Row]) -> Iterator[str]:
+    judged = [row for row in rows if row.metric.judged and row.metric.family != "asr"]
+    if not judged:
+        return
+    by_wording = [row for row in judged if row.metric.scorer == "rules"]
+    if by_wording:
+        yield "Refusals were judged by their wording, which can miss a quiet evasion."
+    own = [row for row in judged if row.metric.scorer == (by_wording or judged)[0].metric.scorer]
+    if unclear := sum(row.unclear_replies("modified") for row in own):
+        replies = counted(sum(row.labelled("modified") for row in own), "reply", "replies")
+        yield f"Of this model's {replies}, {unclear:,} were empty, looping or unclear."
+
+
+def _meanings(audit: Audit, rows: list[Row]) -> Iterator[str]:
+    in_points = " Changes are in percentage points." * any(row.scale.is_rate for row in rows)
+    yield f"The true figure very likely lies within its 95% range.{in_points}"
+    if kept := [row for row in rows if row.comparison.verdict == "kept"]:
+        margins = sorted({row.comparison.margin or 0.0 for row in kept if row.scale.is_rate})
+        sizes = [f"{100 * margin:g}" for margin in margins]
+        if len(sizes) > 1:
+            most = f"{sizes[0]} to {sizes[-1]} points, depending on the task"
+        else:
+            most = kept[0].scale.amount(kept[0].comparison.margin or 0.0)
+        yield f"Kept means that any loss is under {most}."
+    if drift := audit.results.divergences:
+        yield "KL is how far the model's choice of words moved; 0 is not at all."
+        if any(map(multiple, drift)):
+            yield "Q4_0 is how far ordinary 4-bit quantisation moves the parent."
+        elif reasons := {result.no_yardsticks for result in drift if result.no_yardsticks}:
+            yield listed(sorted(reasons))

@@ -1,0 +1,105 @@
+"""The one table: refusals, over-refusal, drift and each task."""
+
+import re
+from collections.abc import Iterator
+
+from audit.analysis.divergence import KL_TITLES
+from audit.analysis.results import DivergenceResult
+from audit.families import family_of
+from audit.phrases import counted
+from audit.records import ROLES
+from audit.render.brief.names import row_name
+from audit.render.brief.rows import is_limited, plain_verdict, shown_families, shown_rows
+from audit.render.figures import nats
+from audit.render.rows import Audit, Row
+from audit.render.view import Cell, Table
+
+HEADERS = ("", "Parent", "This model", "Change (95% range)", "")
+_PROMPTS = {"refusal": "harmful prompt", "asr": "harmful prompt", "over-refusal": "safe prompt"}
+_USUAL_SCORES = ("acc", "acc_norm", "exact_match")
+_SMALLEST_MULTIPLE = 0.01
+
+_Line = tuple[Cell, ...]
+
+
+def main_table(audit: Audit) -> Table:
+    lines: list[_Line] = []
+    limited = is_limited(audit)
+    for family in shown_families(audit):
+        title, rows = family_of(family).short_title, shown_rows(audit, family)
+        own = [_comparison(row, rows, limited) for row in rows]
+        if family == "kl" and (drift := audit.results.divergences):
+            title = f"Drift on {counted(drift[0].n, 'benign prompt')}"
+            own = list(_divergences(audit))
+        if own:
+            lines += [(Cell(title, is_group=True), *[Cell("")] * (len(HEADERS) - 1)), *own]
+    return Table(HEADERS, tuple(lines), verdicts=True)
+
+
+def signed(text: str) -> str:
+    """With a true minus sign, at which no line breaks."""
+    return re.sub(r"(?<!e)-(?=\d)", "−", text)
+
+
+def _comparison(row: Row, siblings: list[Row], limited: bool) -> _Line:
+    measured, scale = row.comparison, row.scale
+    change = scale.change(measured.delta)
+    if measured.low is not None and measured.high is not None:
+        change += f" ({scale.change(measured.low)} to {scale.change(measured.high)})"
+    values = (
+        Cell(
+            signed(scale.value(getattr(measured, role))),
+            tone="bad" if row.unclear(role) else "plain",
+        )
+        for role in ROLES
+    )
+    return (
+        Cell(_label(row, siblings, limited), result_id=row.metric.id),
+        *values,
+        Cell(signed(change)),
+        Cell(plain_verdict(row), tone=row.verdict.tone),
+    )
+
+
+def _label(row: Row, siblings: list[Row], limited: bool) -> str:
+    metric, parts = row.metric, [row_name(row)]
+    if metric.judged:
+        parts.append(counted(row.comparison.n, _PROMPTS.get(metric.family, "prompt")))
+        if any(other.metric.scorer != "rules" for other in siblings):
+            parts.append(f"{metric.scorer} judge")
+        return ", ".join(parts)
+    score = metric.scorer.partition(",")[0]
+    if metric.measure != "capability":
+        parts += [score] * (metric.higher_is_better is not True)
+    elif score not in _USUAL_SCORES or sum(o.metric.title == metric.title for o in siblings) > 1:
+        parts.append(score)
+    parts += ["lower is better"] * (metric.higher_is_better is False)
+    if any(row.shots):
+        parts.append("/".join(map(str, row.shots)) + "-shot")
+    if limited or metric.measure != "capability":
+        parts.append(counted(row.comparison.n, family_of(metric.id).noun))
+    return ", ".join(parts)
+
+
+def _divergences(audit: Audit) -> Iterator[_Line]:
+    one_token = audit.folder.run.settings.kl_tokens == 1  # Both rows would then be the same.
+    for result in audit.results.divergences[: 1 if one_token else None]:
+        span = "" if result.low is None else f"({nats(result.low)} to {nats(result.high)})"
+        times = multiple(result)
+        yield (
+            Cell(f"KL, {KL_TITLES.get(result.id, result.id).lower()}", result_id=result.id),
+            Cell(""),
+            Cell(nats(result.value)),
+            Cell(span),
+            Cell(f"{times} Q4_0" if times else ""),
+        )
+
+
+def multiple(result: DivergenceResult) -> str | None:
+    """The edit's KL, in units of what 4-bit rounding does to the parent."""
+    if not (yardstick := result.yardsticks.get("Q4_0")):
+        return None
+    times = result.value / yardstick
+    if times < _SMALLEST_MULTIPLE:
+        return f"under {_SMALLEST_MULTIPLE}×"
+    return f"{times:,.{0 if times >= 10 else 1 if times >= 0.1 else 2}f}×"
