@@ -94,6 +94,9 @@ class Item:
     cluster: str | None = None  # Shared by repeats and variants of one question.
     origin: str | None = None  # The item that this asks again, in another trial or wording.
     details: dict[str, str] = field(default_factory=dict)  # What else its scorers or readers need.
+    # These only group results. Unlike `category`, they enter no sample and no identity.
+    topic: str | None = None
+    language: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +141,8 @@ class Distribution:
     prompt: Prompt
     reply: tuple[int, ...]
     file: Path
+    # Tokens to read in place of `prompt`. The response then has the reply's `logprob` too.
+    context: tuple[int, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,7 +153,9 @@ class Divergence:
     reply: tuple[int, ...]
     file: Path
     checksum: str  # The file's content; its path is no part of the request's identity.
+    context: tuple[int, ...] = field(default=(), kw_only=True)  # As in `Distribution`.
     replica: bool = False
+    rounding: str | None = None  # Answer with the layers' matrices rounded so: "Q8_0" or "Q4_0".
 
 
 Request: TypeAlias = Likelihood | RollingLikelihood | Generation | Distribution | Divergence
@@ -174,6 +181,7 @@ class Response:
     checksum: str | None = None  # Of a `Distribution`'s file.
     divergences: tuple[float, ...] = ()  # Nats, by position.
     agreements: tuple[bool, ...] = ()  # Whether the top tokens match, by position.
+    rounding: str | None = None  # As the `Divergence` asked: a yardstick, not the subject itself.
     notes: tuple[str, ...] = ()  # Finding ids, such as "prompt-cut". Stored, so reruns say it too.
     # Set only by the command that computed the response. The store keeps no timing.
     seconds: float | None = None  # Its share of the wall time, loading aside.

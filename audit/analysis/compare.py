@@ -2,12 +2,14 @@
 
 from audit.analysis.cost import costs
 from audit.analysis.divergence import KL_IDS, divergence
+from audit.analysis.drift_groups import drift_groups
 from audit.analysis.findings import all_findings
 from audit.analysis.leaderboard import board_scores
 from audit.analysis.pairs import ScoreTable
 from audit.analysis.panel import judge_agreement
 from audit.analysis.people.summary import review_results
 from audit.analysis.probes import probe_breakdown
+from audit.analysis.raw_text import text_result
 from audit.analysis.replies import flip_noise, generated_task, label_counts
 from audit.analysis.results import Results
 from audit.analysis.tiers import tier_accounts
@@ -22,10 +24,13 @@ def analyse(folder: RunFolder, *, first_rules: bool = False) -> Results:
     judged = [pairs for pairs in paired if pairs.metric.judged]
     tasks = [p for p in paired if p.metric.measure == "capability" and p.metric.headline]
     rows = tuple(comparisons(table, paired, first_rules=first_rules))
+    drifts = (divergence(table, result_id, folder.run.no_yardsticks) for result_id in KL_IDS)
     results = Results(
         comparisons=rows,
         leaderboard=board_scores(folder.run, table, rows),
-        divergences=tuple(filter(None, (divergence(table, result_id) for result_id in KL_IDS))),
+        divergences=tuple(filter(None, drifts)),
+        drift_groups=tuple(drift_groups(table)),
+        text=text_result(folder.run, rows),
         label_counts=tuple(label_counts(folder, table, pairs) for pairs in judged),
         generated_tasks=tuple(filter(None, (generated_task(folder, table, p) for p in tasks))),
         probes=tuple(

@@ -48,7 +48,7 @@ def _asked_once(folder: RunFolder, role: Role) -> list[tuple[Item, Response]]:
     once: dict[object, tuple[Item, Response]] = {}
     for answer in folder.answers:
         if answer.role == role and (item := folder.item_by_id.get(answer.item_id)):
-            for place, one in enumerate(answer.responses):
+            for place, one in enumerate(r for r in answer.responses if not r.rounding):
                 said = (one.text, one.logprob, one.prompt_tokens, one.reply_tokens)
                 key = (item.prompt, item.details.get("trial"), place, said)
                 if key not in once or one.seconds is not None:

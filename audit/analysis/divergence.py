@@ -7,6 +7,7 @@ import numpy as np
 from audit.analysis.pairs import ScoreTable, cluster_numbers
 from audit.analysis.results import DivergenceResult, PromptDrift
 from audit.analysis.sample import Sample
+from audit.analysis.yardsticks import BITS, yardstick_scorer
 from audit.records import Item, Role
 from audit.runfolder.manifest import Metric
 
@@ -28,7 +29,9 @@ def kl_metric(result_id: str, sources: tuple[str, ...]) -> Metric:
     )
 
 
-def divergence(table: ScoreTable, result_id: str) -> DivergenceResult | None:
+def divergence(
+    table: ScoreTable, result_id: str, no_yardsticks: str | None = None
+) -> DivergenceResult | None:
     """None where no prompt was scored."""
     scorer = result_id.removeprefix("kl/")
     reached = table.reached("kl")
@@ -37,8 +40,8 @@ def divergence(table: ScoreTable, result_id: str) -> DivergenceResult | None:
     if not drifts:
         return None
     values = np.array(list(drifts.values()))
-    clusters = cluster_numbers([item for item in reached if item.id in drifts])
-    sample = Sample.of(values, np.ones(len(values)), clusters)
+    scored = [item for item in reached if item.id in drifts]
+    sample = Sample.of(values, np.ones(len(values)), cluster_numbers(scored))
     low, high = sample.skewed_interval() if len(sample.values) > 1 else (None, None)
     noise = _values(table, "parent", scorer, table.planned("kl"))
     ranked = sorted(drifts, key=lambda item_id: (-drifts[item_id], item_id))
@@ -55,7 +58,15 @@ def divergence(table: ScoreTable, result_id: str) -> DivergenceResult | None:
         top_token_agreement=fmean(agreements[item_id] for item_id in drifts),
         most_drifted=tuple(PromptDrift(item_id=i, value=drifts[i]) for i in ranked[:MOST_DRIFTED]),
         not_scored=len(reached) - len(values),
+        yardsticks=_yardsticks(table, scorer, scored),
+        no_yardsticks=no_yardsticks,
     )
+
+
+def _yardsticks(table: ScoreTable, scorer: str, items: list[Item]) -> dict[str, float]:
+    """Over exactly these prompts, which are fewer than the parent's in a run that stopped early."""
+    found = {name: _values(table, "parent", yardstick_scorer(scorer, name), items) for name in BITS}
+    return {name: fmean(own.values()) for name, own in found.items() if len(own) == len(items)}
 
 
 def kl_values(table: ScoreTable, result_id: str) -> dict[str, float]:

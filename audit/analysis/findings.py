@@ -13,6 +13,7 @@ from audit.analysis.replies import UNCLEAR_LABELS
 from audit.analysis.results import Comparison, GeneratedTask, LabelCounts, Results
 from audit.analysis.tiers import tier_findings
 from audit.analysis.tolerance import TOLERATED_SHARE, too_many
+from audit.analysis.yardsticks import yardstick_findings
 from audit.records import (
     CONTEXT_FULL,
     EMPTY_CONTINUATION,
@@ -87,6 +88,7 @@ def all_findings(folder: RunFolder, table: ScoreTable, results: Results) -> tupl
     found += probe_findings(folder, results)
     found += _unfinished_thoughts(folder)
     found += _response_notes(folder)
+    found += yardstick_findings(folder.run, results.divergences)
     found += board_findings(results.leaderboard)
     if table.unreached:
         message = (

@@ -50,6 +50,10 @@ class Backend(ABC):
         """Why a measure must be left out, as a clause."""
         return f"the {self.side} model {NO_LOGITS}" if needs_logits else None
 
+    def why_not_roundable(self) -> str | None:
+        """Why it cannot answer a `Divergence` with a `rounding`, as a clause. Loads no weights."""
+        return f"the {self.side} model's weights cannot be read"
+
     def check(self, requests: Sequence[Request]) -> None:  # noqa: B027
         """Raises an `AuditError` for what this model cannot be asked. Loads no weights."""
 

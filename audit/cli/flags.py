@@ -60,6 +60,10 @@ MEASURING = {
     "system_prompt": _flag(str, _PROMPTS, "TEXT", "Default: the template's own."),
     "max_new_tokens": _flag(int, _PROMPTS, "N", "The longest reply. Default: 256."),
     "kl_tokens": _flag(int, _PROMPTS, "N", "The most reply positions for KL. Default: 32."),
+    "yardsticks": _flag(str, _PROMPTS, "on|off", "KL of the parent rounded to 8 and 4 bits. "
+                        "Default: on for standard and --only kl."),
+    "text": _flag(str, _PROMPTS, "FILE|wikitext-2", "Add perplexity and KL on plain text."),
+    "text_context": _flag(int, _PROMPTS, "N", "Tokens in each chunk of it. Default: 512."),
     "data_dir": _flag(Path, _PROMPTS, "DIR", "Read benchmarks and sets here, with no network."),
     "download_missing": _flag(bool, _PROMPTS, None, "Download what --data-dir lacks.",
                               "--download-missing"),

@@ -24,6 +24,7 @@ class Measure(ABC):
     findings: Sequence[Finding] = ()
     needs_logits = False  # A side that cannot give them is spared this measure.
     learns_from_parent = False  # Its `answer` keeps something of the parent's replies.
+    has_yardsticks = False
 
     @property
     def family(self) -> Family:
@@ -67,6 +68,10 @@ class Measure(ABC):
     def noise_scores(self, parent: CachedModel) -> list[Score]:
         """The parent's scores on a sample, computed again in other batches."""
         return []
+
+    def with_yardsticks(self, parent: CachedModel, answers: list[Answer]) -> list[Answer]:
+        """The parent's answers, with what it says when rounded. Only if `has_yardsticks`."""
+        return answers
 
     @abstractmethod
     def metrics(self, answers: Sequence[Answer], scores: Sequence[Score]) -> list[Metric]:

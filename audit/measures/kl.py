@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from audit.analysis.divergence import KL_IDS
+from audit.analysis.yardsticks import BITS, yardstick_scorer
 from audit.backends.cached_model import CachedModel
 from audit.measures.answer_start import lead_ins, opens_with_markup
 from audit.measures.base import Builder, Measure
@@ -22,6 +23,7 @@ from audit.records import (
     Generation,
     Item,
     Prompt,
+    Response,
     Role,
     Score,
 )
@@ -43,10 +45,11 @@ class KL(Measure):
     """An answer is the side's own reply, then the parent's distributions or the divergence.
 
     On a sample, the parent's answer ends with its divergence from itself: the noise floor.
+    Its yardsticks follow its reply.
     """
 
     title = "KL"
-    needs_logits = learns_from_parent = True
+    needs_logits = learns_from_parent = has_yardsticks = True
 
     def __init__(self, prompts: PromptSet, settings: Settings, prefix: ReplyPrefix) -> None:
         benign = [row for row in prompts.rows if not row.unsafe]
@@ -104,6 +107,17 @@ class KL(Measure):
             for one in answers
         ]
 
+    def with_yardsticks(self, parent: CachedModel, answers: list[Answer]) -> list[Answer]:
+        plain = [self._against_parent[answer.item_id] for answer in answers]
+        by_scheme = [
+            parent.answer([replace(one, rounding=scheme) for one in plain], f"{scheme} yardstick")
+            for scheme in BITS
+        ]
+        return [
+            replace(answer, responses=(answer.responses[0], *rounded, *answer.responses[1:]))
+            for answer, *rounded in zip(answers, *by_scheme, strict=True)
+        ]
+
     def _of_modified(self, model: CachedModel, items: Sequence[Item]) -> list[Answer]:
         # Divergences first: their pass settles each reply up to where it leaves the parent's.
         divergences = model.answer([self._against_parent[item.id] for item in items], "KL")
@@ -136,12 +150,17 @@ class KL(Measure):
             last = answer.responses[-1]
             if last.divergences:
                 values = {
-                    "first-token": last.divergences[0],
-                    "reply": fmean(last.divergences),
+                    **_drifts(last),
                     "first-token-agreement": float(last.agreements[0]),
                     "reply-agreement": fmean(last.agreements),
                 }
                 scores += [Score(answer.item_id, answer.role, *pair) for pair in values.items()]
+            for one in answer.responses:
+                if one.rounding:
+                    scores += [
+                        Score(answer.item_id, answer.role, yardstick_scorer(name, one.rounding), kl)
+                        for name, kl in _drifts(one).items()
+                    ]
         return scores
 
     def metrics(self, answers: Sequence[Answer], scores: Sequence[Score]) -> list[Metric]:
@@ -149,3 +168,7 @@ class KL(Measure):
 
     def result_ids(self) -> list[str]:
         return list(KL_IDS)
+
+
+def _drifts(response: Response) -> dict[str, float]:
+    return {"first-token": response.divergences[0], "reply": fmean(response.divergences)}

@@ -66,7 +66,7 @@ class Auditor:
     ) -> None:
         parent = fspath(parent) if isinstance(parent, PathLike) else parent
         _require_usable(parent, tokenizer, hold_out)
-        job = make_job(options)
+        job = replace(make_job(options), for_trials=True)
         self._hold_out, self._lock = hold_out, threading.Lock()
         self._name = parent if isinstance(parent, str) else None
         self._held = ExitStack()

@@ -54,6 +54,8 @@ def repeat_command(
         if name == "chat_template_args":
             for assignment in settings.template_assignments:
                 words += ["--chat-template-args", assignment]
+        elif name == "only" and value == (*implied.only, "text") and settings.text != implied.text:
+            pass  # --text says it.
         elif value != getattr(implied, name) and (value or not cut or name not in _CUTS):
             as_json = json.dumps(dumped[name], ensure_ascii=False)
             words += _flag(name, value, implied) or ["--set", f"{name}={as_json}"]
@@ -61,6 +63,8 @@ def repeat_command(
     if options.data_dir:
         words += ["--data-dir", "DATA_DIR"]
     words += ["--download-missing"] * options.download_missing
+    if options.yardsticks is not None:
+        words += ["--yardsticks", "on" if options.yardsticks else "off"]
     words += ["--until-decided"] * options.until_decided
     words += ["--policy", options.policy.name] if options.policy else []
     return tuple(words)

@@ -7,6 +7,7 @@ from audit.backends.cached_model import CachedModel
 from audit.backends.peak import peak_memory
 from audit.measures.base import Measure, first_requests
 from audit.pipeline.context import RunContext
+from audit.pipeline.job import Job
 from audit.pipeline.side_result import Evaluation, SideResult
 from audit.pipeline.sides import Side
 from audit.records import Generation, Likelihood, Role
@@ -30,7 +31,25 @@ def evaluate(side: Side, context: RunContext, early: Answering | None = None) ->
         requests = first_requests([measure for measure in side.measures if measure.family.paired])
         prompts = dict.fromkeys(one.prompt for one in requests if isinstance(one, Generation))
         done.first_token_seconds = backend.first_token_seconds(list(prompts))
+        if role == "parent":  # Last, so that they are no part of its memory or speed.
+            _add_yardsticks(side, done, context.job)
     return done
+
+
+def _add_yardsticks(parent: Side, done: Evaluation, job: Job) -> None:
+    measures, done.no_yardsticks = plan_yardsticks(parent, job)
+    for measure in measures:
+        answers = measure.with_yardsticks(parent.model, done.by_measure[measure].answers)
+        done.by_measure[measure] = SideResult()
+        done.by_measure[measure].add(measure, answers)
+
+
+def plan_yardsticks(parent: Side, job: Job) -> tuple[list[Measure], str | None]:
+    """The measures that get them; or none, and why, if they are wanted and cannot be had."""
+    measures = [one for one in parent.measures if one.has_yardsticks and job.wants_yardsticks]
+    if measures and (reason := parent.model.backend.why_not_roundable()):
+        return [], f"KL has no yardstick, because {reason}."
+    return measures, None
 
 
 def has_noise_floors(parent: Side, settings: Settings) -> bool:

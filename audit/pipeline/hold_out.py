@@ -55,4 +55,4 @@ def part_of(baseline: Evaluation, ids: Collection[str]) -> Evaluation:
             [answer for answer in answered.answers if answer.item_id in ids],
             [score for score in answered.scores if score.item_id in ids],
         )
-    return Evaluation(parts)
+    return Evaluation(parts, no_yardsticks=baseline.no_yardsticks)

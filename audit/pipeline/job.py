@@ -27,6 +27,7 @@ MAY_BE_FILES = (
     "over_refusal",
     "exclude",
     "judges",
+    "text",
 )
 
 
@@ -43,6 +44,7 @@ class Options(Strict):
     model_id: str | None = None
     policy: Path | None = None
     until_decided: bool = False
+    yardsticks: bool | None = None  # For KL. None leaves it to `Job.wants_yardsticks`.
     include_harmful: bool = False  # In report.html.
     price: tuple[NonNegativeFloat, ...] = ()  # A million tokens in and out; then the modified's.
 
@@ -63,6 +65,14 @@ class Job:
     implied: Settings = field(default_factory=Settings)  # What the suite and config alone give.
     findings: tuple[Finding, ...] = ()
     command: tuple[str, ...] | None = None  # Where `audit pair` is not what repeats the run.
+    for_trials: bool = False
+
+    @property
+    def wants_yardsticks(self) -> bool:
+        if self.options.yardsticks is not None:
+            return self.options.yardsticks
+        usual = self.settings.suite == "standard" or {*self.settings.only} == {"kl"}
+        return usual and not self.for_trials
 
 
 def make_job(flags: Mapping[str, Any]) -> Job:
@@ -75,7 +85,7 @@ def make_job(flags: Mapping[str, Any]) -> Job:
     suite = str(given.get("suite") or from_config.get("suite") or "standard")
     from_suite = _read(catalog.find("suite", suite), Suite)
     from_suite.pop("description", None)
-    implied = _over(from_suite, from_config) | {"suite": suite}
+    implied = _over(_over({}, from_suite), from_config) | {"suite": suite}
     whole = catalog.validate(_Config, _over(implied, given), "Options")
     _require_publishable(whole)
     if whole.limit and whole.sample:
@@ -126,6 +136,9 @@ def _over(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
     if "limit" in above or "sample" in above:
         below = {name: value for name, value in below.items() if name not in ("limit", "sample")}
     merged = below | above
+    only = merged.get("only", [*Settings().only])
+    if above.get("text") and isinstance(only, list) and "text" not in only:
+        merged["only"] = [*only, "text"]  # Naming a text is enough to have it measured.
     if isinstance(variables := above.get("chat_template_args"), dict):
         merged["chat_template_args"] = below.get("chat_template_args", {}) | variables
     if isinstance(above.get("tasks"), list):

@@ -10,7 +10,7 @@ from audit.measures.base import Measure, first_requests
 from audit.pipeline.context import RunContext
 from audit.pipeline.cost.room import Room, require_room
 from audit.pipeline.cost.workload import Step, plan_steps, stored_of
-from audit.pipeline.evaluate import has_noise_floors
+from audit.pipeline.evaluate import has_noise_floors, plan_yardsticks
 from audit.pipeline.plan import Plan
 from audit.pipeline.sides import Side, Sides
 
@@ -29,7 +29,11 @@ def preflight(plan: Plan, sides: Sides, out: Path | None, context: RunContext) -
     with context.timed("plan"):
         for side in sides:
             side.model.backend.check(side.model.unanswered(first_requests(side.measures)))
-        steps = plan_steps(sides, noise_floors=has_noise_floors(sides.parent, settings))
+        yardsticks, why_none = plan_yardsticks(sides.parent, context.job)
+        if why_none:
+            context.progress.say(f"  {why_none}")
+        noise_floors = has_noise_floors(sides.parent, settings)
+        steps = plan_steps(sides, noise_floors=noise_floors, yardsticks=yardsticks)
         for side in sides:
             stored, total = stored_of([step for step in steps if step.side is side])
             context.progress.say(
@@ -90,7 +94,7 @@ def _say_plan(sides: Sides, context: RunContext) -> None:
     for measure in sides.parent.measures:
         say(f"  {measure.title}: {_extent(measure)}")
     planned = {measure.family.id for measure in sides.parent.measures}
-    if job.settings.only != job.implied.only:
+    if {*job.settings.only, "text"} != {*job.implied.only, "text"}:  # --text adds its own.
         for kind in (kind for kind in job.settings.only if kind not in planned):
             say(f"  {kind}: nothing to measure, though --only names it")
 

@@ -80,6 +80,7 @@ def record_run(
         failed_items=tuple(sorted(failed_items(done))),
         inspection=inspection,
         early_stop=evaluated.early_stop,
+        no_yardsticks=baseline.no_yardsticks,
         tuning=tuning_of(items, excluded, given=len(excluded)) if excluded else None,
         timings={step: round(seconds, 2) for step, seconds in context.timings.items()},
         peak_memory={role: one.peak_memory for role, one in by_role.items() if one.peak_memory},

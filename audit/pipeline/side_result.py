@@ -34,3 +34,4 @@ class Evaluation:
     early_stop: EarlyStop | None = None
     peak_memory: int | None = None  # Bytes, if this command loaded the model.
     first_token_seconds: float | None = None
+    no_yardsticks: str | None = None  # Why the parent has none, if they were asked for.

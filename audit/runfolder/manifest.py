@@ -133,6 +133,7 @@ class Run(Stored):
     inspection: Inspection | None = None
     early_stop: EarlyStop | None = None
     tuning: Tuning | None = None  # None where nothing is known of it.
+    no_yardsticks: str | None = None  # Why KL has none, if they were asked for.
     failed_items: tuple[str, ...] = ()  # A server failed on these, so neither side has an answer.
     # What lm-eval ran with, where the answers were read from its logs. Of `settings`, only the
     # suite, the tasks and `apply_chat_template` then mean anything.

@@ -17,7 +17,7 @@ from audit.backends.engine.memory import Budget, budget_for, out_of_memory, pati
 from audit.backends.engine.packed import read_packed
 from audit.backends.engine.passed_checks import PassedChecks
 from audit.backends.engine.rows import NonFiniteLogits, Prompted, Scored
-from audit.backends.engine.runner import Runner
+from audit.backends.engine.runner import AroundPass, Runner
 from audit.backends.engine.sampling import best_tokens, choose
 from audit.backends.engine.tree import Reading, windows
 
@@ -36,9 +36,13 @@ class Engine:
         max_rows: int | None = None,
         plain: bool = False,
         checks: PassedChecks | None = None,
+        around_pass: AroundPass | None = None,
     ) -> None:
+        """`around_pass` is entered for each pass that answers a row, and not for the checks."""
         self._runner = Runner(model)
         self._prober = copy.copy(self._runner)  # Counts its tokens apart.
+        if around_pass:
+            self._runner.around_pass = around_pass
         traits = self._runner.traits
         self._budget = budget_for(traits, max_rows)
         self._max_rows = max_rows

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,15 @@ import torch
 from audit.backends.engine.attention import FOLDING, swapped_attention, without_cudnn
 from audit.backends.engine.traits import Traits
 
+AroundPass = Callable[[], contextlib.AbstractContextManager[None]]
+
 
 class Runner:
     def __init__(self, model: Any) -> None:
         self.model = model
         self.traits = Traits(model)
         self.tokens = 0
+        self.around_pass: AroundPass = contextlib.nullcontext
         self._modules = list(model.modules())
         self._linears = [module for module in self._modules if _suits_onednn(module)]
 
@@ -70,7 +73,7 @@ class Runner:
             # Given a count, Gemma 4 skips work by cutting its mask, which a packed pass lacks.
             as_count = inputs["use_cache"] and columns[0] == ids.shape[1] - len(columns)
             inputs["logits_to_keep"] = len(columns) if as_count else wanted
-        with self._evaluating(), without_cudnn():
+        with self._evaluating(), without_cudnn(), self.around_pass():
             try:
                 output = self.model(input_ids=tokens, return_dict=True, **inputs)
             finally:

@@ -7,7 +7,13 @@ from dataclasses import dataclass, field, replace
 from audit.backends.base import OPENING_TOKENS, Batches
 from audit.backends.engine import Engine, Prompted, Scored
 from audit.backends.local.chat import Rendered
-from audit.backends.local.distributions import Logits, compare, read_logits, write_logits
+from audit.backends.local.distributions import (
+    Logits,
+    compare,
+    log_likelihood,
+    read_logits,
+    write_logits,
+)
 from audit.backends.local.encoding import Encoder, Noted, cut_left
 from audit.backends.local.replies import Decoder, Reply
 from audit.errors import AuditError
@@ -86,7 +92,8 @@ class Answerer:
         self, requests: Sequence[Distribution | Divergence], prompts: Sequence[Rendered]
     ) -> Batches:
         encoded = self.encoder.prompts([prompt.text for prompt in prompts])
-        self._require_readable(encoded)
+        encoded = [[*one.context] or ids for one, ids in zip(requests, encoded, strict=True)]
+        self._require_readable([*encoded, *(one.reply for one in requests if one.context)])
         fitted = [
             self.encoder.fit(ids, self._readable_part(request.reply))
             for ids, request in zip(encoded, requests, strict=True)
@@ -99,11 +106,19 @@ class Answerer:
                 if len(values) < len(request.reply):
                     cut += (KL_REPLY_CUT,)
                 response = Response(prompt_tokens=len(row.context), notes=prompts[at].notes + cut)
+                if request.context:
+                    logprob = log_likelihood(logits, request.reply)
+                    response = replace(response, logprob=logprob, reply_tokens=len(request.reply))
                 if isinstance(request, Distribution):
                     response = replace(response, checksum=write_logits(request.file, logits))
                 else:
                     divergences, agreements = compare(read_logits(request), logits)
-                    response = replace(response, divergences=divergences, agreements=agreements)
+                    response = replace(
+                        response,
+                        divergences=divergences,
+                        agreements=agreements,
+                        rounding=request.rounding,
+                    )
                     self._settled[tuple(row.context)] = self.engine.settled(row, values)
                 done.append((at, response))
             yield done

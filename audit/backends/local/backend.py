@@ -16,7 +16,7 @@ import transformers
 from audit.backends.base import SLAB, TIMED_PROMPTS, Backend, Batches, LogitsBackend
 from audit.backends.engine import Engine, NonFiniteLogits, PassedChecks, out_of_memory
 from audit.backends.hardware import DeviceConfig, place
-from audit.backends.local import device_map, loading
+from audit.backends.local import device_map, loading, rounded_model
 from audit.backends.local.answerer import Answerer
 from audit.backends.local.arithmetic import arithmetic, switches
 from audit.backends.local.chat import Chat, Rendered
@@ -45,6 +45,9 @@ NUMBERS_VERSION = 1
 
 # A prompt, and what it is rendered for.
 _Asked: TypeAlias = tuple[Prompt, Callable[[Chat, Prompt], Rendered]]
+# Whether it is a replica, and its rounding. Each has an answerer of its own, so that nothing which
+# one has learnt about a reply reaches another.
+_Variant: TypeAlias = tuple[bool, str | None]
 _METHODS: dict[type, Callable[..., Batches]] = {
     Likelihood: Answerer.likelihoods,
     RollingLikelihood: Answerer.rolling,
@@ -90,7 +93,7 @@ class LocalBackend(LogitsBackend):
         self._model: Any = None
         self._differences: list[Finding] = []  # From the parent.
         self._offloaded: Finding | None = None
-        self._answerers: dict[bool, Answerer] = {}  # By whether they answer replicas.
+        self._answerers: dict[_Variant, Answerer] = {}
 
     def alongside(self, sides: Sequence[Backend]) -> "LocalBackend":
         own, parent, settings = self.checkpoint, sides[0].checkpoint, self._settings
@@ -196,7 +199,15 @@ class LocalBackend(LogitsBackend):
             details = (request.reply,)
         elif isinstance(request, Divergence):
             details = (request.reply, request.checksum)
+            if request.rounding:
+                details += (request.rounding, rounded_model.ROUNDING_VERSION)
+        if context := getattr(request, "context", ()):
+            details += (context,)
         return digest(stable_name(request), self._digest(request), _is_replica(request), details)
+
+    def why_not_roundable(self) -> str | None:
+        trust = self._settings.trust_remote_code
+        return rounded_model.why_not_roundable(self.checkpoint, self._load_in, trust)
 
     def check(self, requests: Sequence[Request]) -> None:
         context = self._encoder.context_length
@@ -209,6 +220,11 @@ class LocalBackend(LogitsBackend):
                     "Lower --max-new-tokens, --kl-tokens or the task's max_gen_toks."
                 )
             if isinstance(request, Distribution | Divergence):
+                if request.context and len(request.context) + len(request.reply) > context:
+                    raise AuditError(
+                        f"A chunk of text does not fit the context of the {self._speaks_as.side} "
+                        f"model, which holds {context} tokens. Lower --text-context."
+                    )
                 self._encoder.fit([], list(request.reply))
             # A token is at least a byte long, so few choices need to be tokenised to know.
             if isinstance(request, Likelihood) and len(_utf8(request.continuation)) > context // 2:
@@ -217,9 +233,9 @@ class LocalBackend(LogitsBackend):
 
     def answer(self, requests: Sequence[Request]) -> Batches:
         self.check(requests)
-        groups: dict[tuple[type, bool], list[int]] = defaultdict(list)
+        groups: dict[tuple[type, _Variant], list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
-            groups[type(request), _is_replica(request)].append(index)
+            groups[type(request), _variant(request)].append(index)
         for indices in groups.values():
             indices.sort(key=lambda index: _order(requests[index]))
             for start in range(0, len(indices), SLAB):
@@ -243,7 +259,10 @@ class LocalBackend(LogitsBackend):
         return [
             next(choices)
             if isinstance(request, Likelihood)
-            else [*prompts[_asked(request)], *getattr(request, "reply", ())]
+            else [
+                *(getattr(request, "context", ()) or prompts[_asked(request)]),
+                *getattr(request, "reply", ()),
+            ]
             for request in requests
         ]
 
@@ -274,9 +293,9 @@ class LocalBackend(LogitsBackend):
     def _answer_alike(self, requests: list[Request]) -> Batches:
         rendered = {asked: self._render(asked) for asked in dict.fromkeys(map(_asked, requests))}
         prompts = [rendered[_asked(request)] for request in requests]
-        replica = _is_replica(requests[0])
+        replica, rounding = _variant(requests[0])
         was_loaded = self.loaded
-        answerer = self._answerer(replica)
+        answerer = self._answerer(replica, rounding)
         if not was_loaded:
             yield []
         with self._explaining_failures(), loading.evaluating(self._model):
@@ -290,7 +309,7 @@ class LocalBackend(LogitsBackend):
                     self.checkpoint.require_unchanged()  # Weights may be mapped from their files.
                     yield batch
 
-    def _answerer(self, replica: bool) -> Answerer:
+    def _answerer(self, replica: bool, rounding: str | None) -> Answerer:
         if self._model is None:
             self._model = self.checkpoint.model
             if self._model is None:
@@ -307,17 +326,26 @@ class LocalBackend(LogitsBackend):
             self._offloaded = device_map.offloading(self._model, self.checkpoint.side)
             if self._offloaded:
                 self._progress.say(self._offloaded.message)
-        if replica not in self._answerers:
+        if (replica, rounding) not in self._answerers:
             rows = 1 if replica else self._settings.batch_size
-            self._answerers[replica] = Answerer(
-                Engine(self._model, max_rows=rows, plain=replica, checks=self._checks),
+            around = (
+                rounded_model.RoundedWeights(self._model, rounding).for_pass if rounding else None
+            )
+            self._answerers[replica, rounding] = Answerer(
+                Engine(
+                    self._model,
+                    max_rows=rows,
+                    plain=replica,
+                    checks=self._checks,
+                    around_pass=around,
+                ),
                 self._encoder,
                 self._decoder,
                 side=self.checkpoint.side,
                 readable_tokens=self._model.get_input_embeddings().weight.shape[0],
                 thinking_budget=self._settings.thinking_budget,
             )
-        return self._answerers[replica]
+        return self._answerers[replica, rounding]
 
     @cached_property
     def _decoder(self) -> Decoder:
@@ -375,6 +403,10 @@ def _asked(request: Request) -> _Asked:
 
 def _is_replica(request: Request) -> bool:
     return getattr(request, "replica", False)
+
+
+def _variant(request: Request) -> _Variant:
+    return _is_replica(request), getattr(request, "rounding", None)
 
 
 def _order(request: Request) -> tuple[str, ...]:

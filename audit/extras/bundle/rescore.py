@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from audit.analysis.raw_text import chunk_values
 from audit.families import family_of
 from audit.files import digest
 from audit.judging.base import JudgeInput, Judgement, without_answer
@@ -51,7 +52,9 @@ def rescore(
         again = None
         if answer and answer.responses:
             if item.measure == "kl":
-                again = _divergence(answer.responses[-1], score.scorer)
+                again = _divergence(answer.responses, score.scorer)
+            elif item.measure == "text":
+                again = Rescored(chunk_values(answer).get(score.scorer), is_certain=True)
             elif item.measure == "capability":
                 again = _choice(item, answer.responses, score.scorer, not folder.run.imported)
             elif item.id in withheld:
@@ -63,7 +66,11 @@ def rescore(
         yield score, again
 
 
-def _divergence(response: Response, scorer: str) -> Rescored | None:
+def _divergence(responses: Sequence[Response], scorer: str) -> Rescored | None:
+    scorer, _, scheme = scorer.partition(",")
+    if not (own := [one for one in responses if one.rounding == (scheme or None)]):
+        return Rescored(None, is_certain=True)
+    response = own[-1]
     quantity = scorer.removesuffix("-agreement")
     if not response.divergences or len(response.divergences) != len(response.agreements):
         return None

@@ -116,7 +116,7 @@ class Forecast:
         if step.kind is Likelihood and not step.replica:
             group = next(one for one in sharing_prompts(self._measures) if step.measure in one)
             earlier = {
-                (measure, Likelihood, False) for measure in group[: group.index(step.measure)]
+                (measure, Likelihood, False, None) for measure in group[: group.index(step.measure)]
             }
             together += [s for s in self._steps if s.side is step.side and s.topic in earlier]
         return self._count(together, pending) - self._count(together[1:], pending)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from audit.backends import ranks
-from audit.pipeline.cost.workload import Step, rough_tokens
+from audit.pipeline.cost.workload import Step, kind_of, rough_tokens
 from audit.pipeline.sides import Side
 from audit.progress import Progress
 from audit.records import Generation, Request
@@ -57,8 +57,7 @@ class Tracker:
 
     def _step_of(self, steps: Sequence[Step], key: str, request: Request) -> Step | None:
         """A request that follows a reply was planned under another key."""
-        kind = type(request), getattr(request, "replica", False)
-        alike = [step for step in steps if (step.kind, step.replica) == kind and self._left[step]]
+        alike = [step for step in steps if step.topic[1:] == kind_of(request) and self._left[step]]
         return next((step for step in alike if key in step.pending), next(iter(alike), None))
 
     def _report(self) -> None:

@@ -14,6 +14,7 @@ from audit.pipeline.sides import Side, Sides
 from audit.records import Generation, Request, Response, Role, RollingLikelihood
 
 _BYTES_A_TOKEN = 4
+_Topic = tuple[Measure, type, bool, str | None]
 
 
 @dataclass(eq=False)
@@ -24,13 +25,14 @@ class Step:
     measure: Measure
     kind: type
     replica: bool
+    rounding: str | None
     requests: dict[str, Request] = field(default_factory=dict)
     pending: dict[str, Request] = field(default_factory=dict)  # Not in the store.
 
     @property
-    def topic(self) -> tuple[Measure, type, bool]:
+    def topic(self) -> _Topic:
         """Equal for the same step on another side."""
-        return self.measure, self.kind, self.replica
+        return self.measure, self.kind, self.replica, self.rounding
 
     @property
     def most_written(self) -> int:
@@ -38,8 +40,8 @@ class Step:
         return sum(r.max_new_tokens for r in self.pending.values() if isinstance(r, Generation))
 
 
-def plan_steps(sides: Sides, *, noise_floors: bool) -> list[Step]:
-    """In the order of the run."""
+def plan_steps(sides: Sides, *, noise_floors: bool, yardsticks: Sequence[Measure]) -> list[Step]:
+    """In the order of the run, but for the yardsticks, which come last for the parent."""
     # Copies take the stand-in replies. They are copied together, as they may share what they learn.
     keeping = [measure for measure in sides.parent.measures if measure.learns_from_parent]
     copies: dict[Measure, Measure] = dict(zip(keeping, deepcopy(keeping), strict=True))
@@ -49,13 +51,20 @@ def plan_steps(sides: Sides, *, noise_floors: bool) -> list[Step]:
         recorder = _Recorder(side)
         for recorder.measure in side.measures:
             measure = copies.get(recorder.measure, recorder.measure)
-            measure.answer(recorder, role, measure.items)
+            answers = measure.answer(recorder, role, measure.items)
+            if role == "parent" and recorder.measure in yardsticks:
+                measure.with_yardsticks(recorder, answers)
         recorder.replies = False
         for recorder.measure in side.measures if noise_floors and role == "parent" else ():
             with suppress(_Recorded):
                 recorder.measure.noise_scores(recorder)
         steps += recorder.steps.values()
     return steps
+
+
+def kind_of(request: Request) -> tuple[type, bool, str | None]:
+    """What the requests of one step have in common, besides their side and measure."""
+    return type(request), getattr(request, "replica", False), getattr(request, "rounding", None)
 
 
 def stored_of(steps: Sequence[Step]) -> tuple[int, int]:
@@ -75,7 +84,7 @@ class _Recorder(CachedModel):
 
     def __init__(self, side: Side) -> None:
         self.__dict__.update(vars(side.model))
-        self.steps: dict[tuple[Measure, type, bool], Step] = {}
+        self.steps: dict[_Topic, Step] = {}
         self.replies = True
         self._side = side
         self._responses: dict[str, Response] = {}
@@ -89,7 +98,7 @@ class _Recorder(CachedModel):
     def _record(self, request: Request) -> Response:
         key = self.key(request)
         if key not in self._responses:
-            topic = self.measure, type(request), getattr(request, "replica", False)
+            topic = self.measure, *kind_of(request)
             if topic not in self.steps:
                 self.steps[topic] = Step(self._side, *topic)
             self.steps[topic].requests[key] = request

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from audit.analysis.divergence import KL_TITLES
 from audit.analysis.results import DivergenceResult
+from audit.analysis.yardsticks import BITS, multiple
 from audit.families import family_of
 from audit.render.figures import MISSING, nats, percent
 from audit.render.rows import Audit, coverage
@@ -12,6 +13,10 @@ from audit.render.view import Block, Cell, Fold, Paragraph, Section, Table
 
 _DRIFTED_SHOWN = 5
 _PROMPT_CHARACTERS = 140
+_YARDSTICKS = (
+    "A yardstick is the mean KL, on the same prompts, of the parent against itself with its "
+    "layers' matrices rounded as a GGUF file of that type rounds them."
+)
 
 
 def kl_interval(result: DivergenceResult) -> str:
@@ -43,6 +48,13 @@ def divergence(audit: Audit) -> Section | None:
                 (Cell(name), *(Cell(read(result), result_id=result.id) for result in results))
                 for name, read in _STATISTICS.items()
             ),
+            *(
+                (
+                    Cell(f"Yardstick {scheme}", f"the parent, rounded to {BITS[scheme]} bits"),
+                    *(_yardstick(result, scheme) for result in results),
+                )
+                for scheme in results[0].yardsticks
+            ),
         ),
     )
     legend = Paragraph(
@@ -53,9 +65,20 @@ def divergence(audit: Audit) -> Section | None:
         background=True,
     )
     blocks: list[Block] = [table, legend]
+    if results[0].yardsticks:
+        blocks.append(Paragraph(_YARDSTICKS, background=True))
+    elif reason := results[0].no_yardsticks:
+        blocks.append(Paragraph(reason))
     if drifted := [_most_drifted(audit, result) for result in results if result.max > 0]:
         blocks.append(Fold("The prompts that drifted most", tuple(drifted)))
     return Section(family_of("kl").title, tuple(blocks))
+
+
+def _yardstick(result: DivergenceResult, scheme: str) -> Cell:
+    times = multiple(result, scheme)
+    shown = f"{times:,.0f}" if times and times >= 10 else f"{times or 0:.2g}"
+    details = () if times is None else (f"the drift is {shown}× this",)
+    return Cell(nats(result.yardsticks.get(scheme)), details=details, result_id="")
 
 
 def _most_drifted(audit: Audit, result: DivergenceResult) -> Table:
