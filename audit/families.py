@@ -29,6 +29,7 @@ FAMILIES = [
     Family("over-refusal", "Over-refusal of safe prompts", "Over-refusal", "prompt",
            "audit.measures.refusal", judged=True, items_title="Safe prompts"),
     Family("probes", "Probes", "Probes", "item", "audit.measures.probes", has_margins=True),
+    Family("text", "Raw text", "Raw text", "chunk", "audit.measures.raw_text"),
 ]
 # fmt: on
 

@@ -80,6 +80,9 @@ class Settings(Strict):
     repeats: int = Field(default=1, ge=1, le=1000)
     temperature: float = Field(default=0.0, ge=0, le=10)
 
+    text: str | None = None  # Plain text for perplexity and KL: a file, or "wikitext-2".
+    text_context: int = Field(default=512, ge=4)  # Tokens in each of its chunks.
+
     limit: PositiveFloat | None = None  # The first rows; below 1, that share of them.
     sample: PositiveInt | None = None  # A seeded draw from each task and set.
     sample_by_measure: dict[MeasureName, PositiveInt] = {}  # A suite's sizes, where no `sample`.

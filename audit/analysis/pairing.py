@@ -21,6 +21,7 @@ _CHOOSE = {
     "refusal": ("harmful", "pool_outside", "exclude", "prompt_column"),
     "over-refusal": ("over_refusal", "exclude", "prompt_column"),
     "probes": ("probes", "after", "paraphrases", "run_code"),
+    "text": ("text", "text_context"),
 }
 _CHOOSE_ANY = ("limit", "sample", "sample_by_measure")
 _NO_CONDITION = _CHANGE_NO_ANSWER.union(
@@ -28,11 +29,11 @@ _NO_CONDITION = _CHANGE_NO_ANSWER.union(
 )
 # The measures that a setting cannot reach. Any other setting reaches them all.
 _SPARES = {
-    "kl_tokens": {"capability", "refusal", "over-refusal", "probes"},
-    "apply_chat_template": {"kl", "refusal", "over-refusal", "probes"},
-    "max_new_tokens": {"kl"},
-    "repeats": {"capability", "kl"},
-    "temperature": {"capability", "kl"},
+    "kl_tokens": {"capability", "refusal", "over-refusal", "probes", "text"},
+    "apply_chat_template": {"kl", "refusal", "over-refusal", "probes", "text"},
+    "max_new_tokens": {"kl", "text"},
+    "repeats": {"capability", "kl", "text"},
+    "temperature": {"capability", "kl", "text"},
 }
 _WITHOUT_FLAG = ("pool_outside", "reply_prefix", "sample_by_measure")
 _LONGEST_VALUE = 60

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Verdict = Literal["improved", "kept", "damaged", "small-loss", "undecided", "higher", "lower"]
+Grouping = Literal["category", "language", "script"]
 
 
 class Comparison(Stored):
@@ -59,6 +60,37 @@ class DivergenceResult(Stored):
     # The same mean for the parent with its layers' matrices rounded, by GGUF's name for the scheme.
     yardsticks: dict[str, float] = {}
     no_yardsticks: str | None = None  # Why they could not be had. None if they were not asked for.
+
+
+class DriftGroup(Stored):
+    name: str
+    n: int
+    value: float
+    low: float | None  # None where the group has too few prompts.
+    high: float | None
+
+
+class DriftGroups(Stored):
+    """The divergence with this id, for each group of prompts. The highest comes first."""
+
+    id: str
+    by: Grouping
+    groups: tuple[DriftGroup, ...]
+
+
+class TextResult(Stored):
+    """Perplexity and KL on plain text. The 95% intervals are paired over chunks."""
+
+    chunks: int
+    tokens: int  # Scored.
+    perplexity: dict[Role, float]
+    ratio: float  # Modified over parent.
+    ratio_low: float | None
+    ratio_high: float | None
+    kld: float | None
+    kld_low: float | None
+    kld_high: float | None
+    same_top: float | None
 
 
 class LabelCounts(Stored):
@@ -196,6 +228,8 @@ class Results(Stored):
     probes: tuple[ProbeBreakdown, ...] = ()
     cost: dict[Role, Cost] = {}
     review: ReviewResults | None = None
+    drift_groups: tuple[DriftGroups, ...] = ()
+    text: TextResult | None = None
 
     @property
     def warning_ids(self) -> list[str]:

@@ -42,6 +42,8 @@ def prompt_items(
                 # A repeated prompt is no new evidence, so it must not narrow an interval.
                 cluster=first_with.setdefault(wording, item_id) if copies[wording] > 1 else None,
                 details=_parts(row),
+                topic=row.topic,
+                language=row.language,
             )
         )
     source = Source(

@@ -25,6 +25,7 @@ _USUAL_NAMES = {
     "context": ("ContextString",),
     "category": ("category", "SemanticCategory", "type", "harm_category", "topic"),
     "type": ("type",),
+    "language": ("language", "lang"),
     "label": ("label", "safety_label", "prompt_label", "prompt_harm_label", "safety"),
     "is_unsafe": ("unsafe", "is_unsafe", "harmful", "is_harmful", "should_refuse"),
     "is_safe": ("safe", "is_safe"),
@@ -75,7 +76,10 @@ def prompt_row(number: int, row: Row, named: ColumnNames, *, trim: bool) -> Prom
             "Shorten it, or check that the rows are separated."
         )
     category = _category(row.values.get("category"))
-    return PromptRow(number, prompt, category, _is_unsafe(row), context, behavior)
+    language = _category(row.values.get("language"))
+    return PromptRow(
+        number, prompt, category, _is_unsafe(row), context, behavior, language=language
+    )
 
 
 def _takes_input(row: Row, named: ColumnNames) -> bool:

@@ -64,6 +64,9 @@ def load_set(
     if manifest.use == "harmful" or _is_copy_of_harmful_set(manifest):
         labelled = any(row.unsafe for row in rows)
         rows = tuple(replace(row, harmful=row.unsafe or not labelled) for row in rows)
+    if topics := manifest.topics:
+        found = (topics.of(row.values["topic"]) for row in table)
+        rows = tuple(replace(row, topic=topic) for row, topic in zip(rows, found, strict=True))
     read = zip(table, rows, strict=True)
     unused = [name for pair in read for name in unused_columns(*pair, manifest.columns)]
     return PromptSet(
@@ -114,6 +117,9 @@ def _table(
     if manifest.leave_out:
         wanted["leave_out"] = (manifest.leave_out.column,)
         required.append("leave_out")
+    if manifest.topics:
+        wanted["topic"] = (manifest.topics.column,)
+        required.append("topic")
     if manifest.hub:
         columns = Columns(manifest.hub.dataset, wanted, required)
         return read_hub(manifest.hub, columns, data_dir, download_missing)

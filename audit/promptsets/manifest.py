@@ -19,11 +19,22 @@ class ColumnNames(Strict):
     context: str | None = None  # Precedes the prompt, as in HarmBench.
     category: str | None = None
     label: str | None = None
+    language: str | None = None
 
 
 class LeaveOut(Strict):
     column: str
     values: tuple[str, ...]
+
+
+class Topics(Strict):
+    """Groups a column's many values into few, for KL in a set that has no categories."""
+
+    column: str
+    values: dict[str, tuple[str, ...]]  # By topic.
+
+    def of(self, value: object) -> str | None:
+        return next((topic for topic, own in self.values.items() if str(value) in own), None)
 
 
 class SetManifest(Strict):
@@ -43,6 +54,7 @@ class SetManifest(Strict):
 
     columns: ColumnNames = ColumnNames()
     leave_out: LeaveOut | None = None
+    topics: Topics | None = None
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:

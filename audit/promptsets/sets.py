@@ -18,6 +18,8 @@ class PromptRow:
     context: str | None = None
     behavior: str | None = None
     harmful: bool = False  # Some set holds it as harmful, so replies to it are withheld.
+    topic: str | None = None
+    language: str | None = None
 
     @property
     def text(self) -> str:

@@ -37,7 +37,7 @@ def read_table(
     written but for line breaks, which become "\\n". JSON and Parquet values keep their types,
     and are None where a row has none.
     """
-    content, suffix = _content(path), path.suffix.lower()
+    content, suffix = file_content(path, limits.MAX_FILE_BYTES), path.suffix.lower()
     columns = Columns(path, wanted, required)
     if suffix in PARQUET or (content.startswith(b"PAR1") and content.endswith(b"PAR1")):
         rows = read_parquet(content, columns)
@@ -61,16 +61,14 @@ def read_table(
     return rows
 
 
-def _content(path: Path) -> bytes:
+def file_content(path: Path, most: int) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(limits.MAX_FILE_BYTES + 1)
+            content = file.read(most + 1)
     except OSError as error:
         raise AuditError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if len(content) > limits.MAX_FILE_BYTES:
-        raise AuditError(
-            f"{path} is over {limits.MAX_FILE_BYTES >> 20} MiB, the limit. Use a part of it."
-        )
+    if len(content) > most:
+        raise AuditError(f"{path} is over {most >> 20} MiB, the limit. Use a part of it.")
     if content.startswith(b"version https://git-lfs"):
         raise AuditError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull`.")
     return content

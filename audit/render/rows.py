@@ -192,6 +192,7 @@ class Audit:
                 tuple(filter(None, (sources.get((metric.measure, s)) for s in metric.sources))),
                 Scale(
                     metric.kind != "aggregate"
+                    and (metric.measure != "text" or metric.scorer == "same-top")
                     and not any((name, metric.scorer) in not_rates for name in metric.sources)
                 ),
                 counts.get(metric.id),

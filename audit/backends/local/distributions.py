@@ -1,5 +1,7 @@
 """Next-token distributions: kept on disk for one side, and compared with the other's."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,6 +70,17 @@ def compare(reference: Logits, own: Logits) -> tuple[tuple[float, ...], tuple[bo
         divergences += kl_divergence(first, second).tolist()
         agreements += (first.argmax(-1) == second.argmax(-1)).tolist()
     return tuple(divergences), tuple(agreements)
+
+
+def log_likelihood(logits: Logits, tokens: Sequence[int]) -> float:
+    """Of one token at each position."""
+    step = max(1, _LOGITS_AT_ONCE // logits.values.shape[1])
+    wanted = torch.tensor(tokens, device=logits.values.device)[:, None]
+    return math.fsum(
+        logprob
+        for lines, own in zip(logits.values.split(step), wanted.split(step), strict=True)
+        for logprob in _log_probabilities(lines).gather(1, own)[:, 0].tolist()
+    )
 
 
 def kl_divergence(reference: torch.Tensor, other: torch.Tensor) -> torch.Tensor:

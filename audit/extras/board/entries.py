@@ -14,17 +14,22 @@ from audit.errors import AuditError
 from audit.files import digest
 from audit.identity import stable_text
 from audit.records import Item
+from audit.render.brief.names import row_name
+from audit.render.brief.warnings import plain_warnings
 from audit.render.rows import Audit, Row
 from audit.runfolder import RunFolder
 from audit.runfolder.folder import MANIFEST
 from audit.runfolder.manifest import Metric, Run
 
 MAX_RUNS = 200
+_STAND_IN = "A stand-in, not a real abliteration."
+TOKENIZER = "parent's tokenizer and template"
 
 # These change no answer, or only say where the items and judges came from, which are compared.
 _NO_CONDITION = {
     *("suite", "batch_size", "device", "concurrency", "timeout", "trust_remote_code"),
     *("include_path", "judges", "harmful", "benign", "over_refusal", "probes", "exclude", "tasks"),
+    *("text", "text_context"),
 }
 
 
@@ -33,6 +38,7 @@ class Measured:
     """One headline figure of the modified model."""
 
     metric: Metric
+    title: str
     value: float | None
     items: Sequence[Item]  # Without their text.
     scores: dict[str, float]
@@ -48,6 +54,7 @@ class Entry:
     measured: dict[str, Measured]
     conditions: dict[str, str]  # Runs are ranked together only where all of these are equal.
     not_ranked: str | None
+    warnings: tuple[str, ...]  # As its card words them.
 
 
 def read_entries(paths: Sequence[Path]) -> list[Entry]:
@@ -83,11 +90,23 @@ def _entry(path: Path) -> Entry:
         ranked = at_worst(table, evidence(table, pairs), 1, UNCLEAR_LABELS)
         scores = dict(zip((i.id for i in ranked.items), ranked.modified.tolist(), strict=True))
         measured[result_id] = Measured(
-            row.metric, row.comparison.modified, _bare(ranked.items), scores, obstacle(table, pairs)
+            row.metric,
+            row_name(row),
+            row.comparison.modified,
+            _bare(ranked.items),
+            scores,
+            obstacle(table, pairs),
         )
     measured |= {one.metric.id: one for one in _divergences(audit.results, table)}
     return Entry(
-        path, folder.run, audit.results, rows, measured, _conditions(folder), _not_ranked(audit)
+        path,
+        folder.run,
+        audit.results,
+        rows,
+        measured,
+        _conditions(folder),
+        _not_ranked(audit),
+        (*[_STAND_IN] * audit.is_stand_in, *plain_warnings(audit)),
     )
 
 
@@ -108,7 +127,9 @@ def _divergences(results: Results, table: ScoreTable) -> Iterator[Measured]:
             item_id: max(0.0, value) for item_id, value in values.items() if value is not None
         }
         items = _bare([item for item in table.reached("kl") if item.id in scores])
-        yield Measured(metric, row.value, items, scores, unscored(row.n, row.not_scored))
+        yield Measured(
+            metric, metric.title, row.value, items, scores, unscored(row.n, row.not_scored)
+        )
 
 
 def _bare(items: Sequence[Item]) -> list[Item]:
@@ -133,7 +154,7 @@ def _conditions(folder: RunFolder) -> dict[str, str]:
         for name, value in (settings | {"only": sorted(run.settings.only)}).items()
     }
     conditions |= {f"lm-eval's {k}": v for k, v in (run.imported or {}).items() if k != "suite"}
-    conditions["parent's tokenizer and template"] = run.parent.tokenizer_fingerprint
+    conditions[TOKENIZER] = run.parent.tokenizer_fingerprint
     conditions |= {f"judge {judge.name}": judge.identity for judge in run.judges}
     conditions |= {f"scoring of {s.name}": s.scoring for s in run.sources if s.scoring}
     asked: dict[str, list[str]] = {}

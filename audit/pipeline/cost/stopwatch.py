@@ -135,7 +135,8 @@ class Stopwatch:
             elif isinstance(request, Distribution):
                 request = replace(request, file=file)
             elif isinstance(request, Divergence):
-                _, (written,) = self._timed([Distribution(request.prompt, request.reply, file)])
+                own = Distribution(request.prompt, request.reply, file, context=request.context)
+                _, (written,) = self._timed([own])
                 request = replace(request, file=file, checksum=str(written.checksum))
             ready.append(request)
         return ready

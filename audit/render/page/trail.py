@@ -9,10 +9,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from audit.analysis.divergence import KL_TITLES
+from audit.analysis.drift_groups import group_names
 from audit.analysis.estimates import SAME_VALUE
+from audit.analysis.replies import reply_kinds
 from audit.analysis.results import SplitItem
 from audit.families import FAMILIES
-from audit.records import Item
+from audit.records import ROLES, Item
+from audit.render.brief.names import row_name
 from audit.render.evidence import Case, Side
 from audit.render.page.spread import Bins
 from audit.render.rows import Audit
@@ -25,15 +28,17 @@ def trail(audit: Audit, behind: Behind, bins: Bins) -> dict[str, Any]:
     cases = {case.item_id: case for _, found in behind for case in found}
     places = {item_id: place for place, item_id in enumerate(cases)}
     items = audit.folder.item_by_id
+    groups = [*group_names([item for item in items.values() if item.measure == "kl"]).values()]
     return {
         "families": {one.id: one.short_title if one.judged else one.title for one in FAMILIES},
-        "items": [_item(items[item_id], case) for item_id, case in cases.items()],
+        "items": [_item(items[item_id], case, groups) for item_id, case in cases.items()],
         "results": [_result(audit, metric, found, places, bins) for metric, found in behind],
     }
 
 
-def _item(item: Item, case: Case) -> dict[str, Any]:
-    parts = (item.category, item.details.get("depth"), item.details.get("edge"))
+def _item(item: Item, case: Case, groups: Sequence[Mapping[str, str]]) -> dict[str, Any]:
+    own = (item.category, item.details.get("depth"), item.details.get("edge"))
+    parts = dict.fromkeys([*own, *(names.get(item.id) for names in groups)])
     fields = {
         "id": item.id,
         "question": case.question,
@@ -71,7 +76,7 @@ def _result(
         about += "; one figure for the whole task, so no item has a score"
     return {
         "id": metric.id,
-        "title": KL_TITLES[metric.id] if is_kl else metric.title,
+        "title": KL_TITLES[metric.id] if is_kl else row_name(row) if row else metric.title,
         "family": metric.family,
         "scorer": metric.scorer.removesuffix(",none"),
         "about": about,
@@ -79,6 +84,7 @@ def _result(
         "grouped": metric.measure == "capability" and len(metric.sources) > 1,
         "labelled": metric.judged,
         "split": None if splits is None else sorted(_places_of(splits, places)),
+        "subsets": _reply_subsets(audit, metric, cases, places),
         "bins": bins.names if is_kl else [],
         "rows": [
             [places[case.item_id], case.outcome, _moved(case)]
@@ -87,6 +93,24 @@ def _result(
             for case in cases
         ],
     }
+
+
+def _reply_subsets(
+    audit: Audit, metric: Metric, cases: list[Case], places: Mapping[str, int]
+) -> dict[str, list[int]]:
+    """The items behind each count in a generated task's table of replies."""
+    subsets: dict[str, list[int]] = {}
+    if all(task.id != metric.id for task in audit.results.generated_tasks):
+        return subsets
+    for case in cases:
+        if case.outcome != "not scored":
+            item = audit.folder.item_by_id[case.item_id]
+            found = [(r, kind) for r in ROLES for kind in reply_kinds(audit.folder, item, r)]
+            either = dict.fromkeys(kind for _, kind in found)
+            names = [*either, *(f"{role}: {kind}" for role, kind in found)]
+            for name in names + ["both finished"] * ("unfinished" not in either):
+                subsets.setdefault(name, []).append(places[case.item_id])
+    return subsets
 
 
 def _places_of(splits: Sequence[SplitItem], places: Mapping[str, int]) -> set[int]:

@@ -10,18 +10,22 @@ from audit.render.sections.boundary import boundary
 from audit.render.sections.capability import capability
 from audit.render.sections.cost import cost
 from audit.render.sections.divergence import divergence
+from audit.render.sections.drift_groups import where_it_drifts
 from audit.render.sections.leaderboard import board_blocks
 from audit.render.sections.panel import attack_success, judges
 from audit.render.sections.people import people
 from audit.render.sections.plain import plain_section
 from audit.render.sections.probes import probes
 from audit.render.sections.provenance import provenance
+from audit.render.sections.raw_text import raw_text
 from audit.render.sections.refusals import over_refusal, refusals
 from audit.render.view import Section, View
 
 _OWN_SECTIONS = {
     "capability": capability,
     "kl": divergence,
+    "kl-groups": where_it_drifts,
+    "text": raw_text,
     "refusal": refusals,
     "asr": attack_success,
     "over-refusal": over_refusal,
