@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from audit.errors import AuditError
-from audit.render.metadata import is_our_entry, our_arguments
+from audit.render.metadata import is_our_entry, others_part
 
 MAX_CHARACTERS = 1 << 18
 MAX_DEPTH = 30
@@ -75,7 +75,7 @@ def with_results(text: str, ours: dict[str, Any] | None, parents: set[str], newl
     """Swaps our earlier `model-index` results for those of `ours`, and keeps everyone else's."""
     fields = load(text)
     index = [
-        entry | {"results": [result for result in entry["results"] if not our_arguments(result)]}
+        entry | {"results": _others(entry["results"])}
         for entry in fields.get(INDEX) or []
         if not is_our_entry(entry)
     ]
@@ -97,11 +97,15 @@ def with_results(text: str, ours: dict[str, Any] | None, parents: set[str], newl
     return with_key(text, INDEX, index or None, newline)
 
 
+def _others(results: list[Any]) -> list[Any]:
+    return [part for one in results if (part := others_part(one)) is not None or one is None]
+
+
 def _without_ours(text: str, index: list[dict[str, Any]]) -> str:
     doomed = []
     for entry, node in zip(index, _child(yaml.compose(text), INDEX).value, strict=False):
         results = zip(entry["results"], _child(node, "results").value, strict=True)
-        ours = [found for result, found in results if our_arguments(result)]
+        ours = [found for result, found in results if not _others([result])]
         doomed += [node] if is_our_entry(entry) else ours
     for node in reversed(doomed):
         text = text[: _line_start(text, node)] + text[_line_end(text, node) :]

@@ -11,8 +11,9 @@ from audit.errors import AuditError
 from audit.files import replacing, write_whole
 from audit.render import frontmatter
 from audit.render.card import card_markdown, full_card_markdown
+from audit.render.eval_results import update_eval_results
 from audit.render.inherited import inherited_tables
-from audit.render.metadata import card_metadata, our_arguments
+from audit.render.metadata import card_metadata, others_part, our_arguments
 from audit.render.plots import deltas_png
 from audit.render.rows import Audit
 
@@ -40,6 +41,7 @@ def update_readme(path: Path, audit: Audit, *, full: bool = False) -> Update:
         text, warnings = edited_readme(_read(path), card, audit)
         if plot:
             write_whole(path.with_name(PLOT), plot)
+        scores = update_eval_results(path.parent, audit)
         target = path.resolve()  # A link stays a link.
         with replacing(target) as file:
             file.write(text.encode())
@@ -51,7 +53,8 @@ def update_readme(path: Path, audit: Audit, *, full: bool = False) -> Update:
         raise AuditError(
             f"Cannot update {path}: {error.strerror}. Give a file that you can write."
         ) from None
-    return Update(card, (path, path.with_name(PLOT)) if plot else (path,), tuple(warnings))
+    files = (path, path.with_name(PLOT)) if plot else (path,)
+    return Update(card, files + scores.files, (*warnings, *scores.warnings))
 
 
 def _read(path: Path) -> str:
@@ -138,7 +141,7 @@ def _metadata_warnings(fields: dict[str, Any], audit: Audit) -> Iterator[str]:
             f"base_model is {', '.join(bases)}, but this run's parent is {parent}. "
             "If that line was inherited from the parent's card, delete it and repeat this command."
         )
-    if theirs := [result for result in _results(fields) if not our_arguments(result)]:
+    if theirs := [result for result in _results(fields) if others_part(result)]:
         yield (
             f"model-index holds results that the audit did not write ({len(theirs)}). "
             "If they were inherited from the parent's card, remove them: the Hub shows them as "
