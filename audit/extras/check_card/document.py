@@ -24,13 +24,13 @@ class Block:
     links: list[str] = field(default_factory=list)
     headings: tuple[str, ...] = ()  # Those above it, outermost first.
     folds: int = 0  # How many <details> hold it.
-    zone: str = "author"  # Or "parent" in the parent's card, or "audit" in our own section.
+    zone: str = "author"  # Or an appended card's, "parent" or "unquantised", or our own, "audit".
 
     def where(self, line: int | None = None) -> Where:
         heading = one_line(self.headings[-1], 100) if self.headings else None
         if self.kind == "img":
             return Where(source="image", line=self.line, heading=heading)
-        source = "table" if self.kind == "table" else "text"
+        source = "table" if isinstance(self, Grid) and not self.typed else "text"
         return Where.model_validate(
             {"source": source, "line": line or self.line, "heading": heading}
         )
@@ -50,7 +50,9 @@ class Row:
 class Grid(Block):
     rows: list[Row] = field(default_factory=list)
     lead: list[Block] = field(default_factory=list)  # Since the last heading or table.
+    note: str = ""  # The passage straight after it.
     in_code: bool = False
+    typed: bool = False  # Made from plain lines.
 
 
 @dataclass(slots=True)
@@ -163,6 +165,8 @@ class _Reader(HTMLParser):
             if block.kind in _HEADINGS:
                 outer = {tag: name for tag, name in self._headings.items() if tag < block.kind}
                 self._headings, self._lead = outer | {block.kind: text[:_CELL_CHARACTERS]}, []
+            elif self.blocks and isinstance(last := self.blocks[-1], Grid):
+                last.note = text[:_CELL_CHARACTERS]
             self._lead = [*self._lead[:1], *self._lead[1:][-3:], block]
             self._add(block)
         self._kind, self._text, self._links = "p", [], []

@@ -10,13 +10,26 @@ from audit.extras.check_card.records import Unreadable
 
 _NUMBER = r"(?:[0-9]{1,9}(?:[.,][0-9]{1,20})?|\.[0-9]{1,20})(?:e[-+]?[0-9]{1,2})?"
 _WHOLE = r"[0-9]{1,3}(?:,[0-9]{3}){1,2}|[0-9]{1,9}"
-_COUNT = re.compile(rf"({_WHOLE}) ?(?:/|of|out of) ?({_WHOLE})(?: prompts| requests| questions)?")
+_COUNT = re.compile(
+    rf"({_WHOLE}) ?(?:/|of|out of) ?({_WHOLE})(?: prompts| requests| questions| correct)?"
+)
 _PLAIN = re.compile(rf"({_NUMBER}) ?(%?)(?: ?nats)?")
 _ERROR = re.compile(rf"\(?(?:±|\+/-|\+-) ?{_NUMBER}(?: ?(%))?\)?")
 _CHANGE = rf"(?:δ ?)?[-+↑↓▲▼] ?{_NUMBER} ?(?:%|pp|pts?|points)?"
 _ASIDE = re.compile(
     rf"[(\[] ?(?:{_CHANGE}|[^\d()\[\]]*|\d+.shots?[^\d()]*|n ?= ?\d+|{_NUMBER}[,–] ?{_NUMBER})[)\]]"
     rf"| {_CHANGE}$(?<!\d\Z)| [+↑↓▲▼] ?{_NUMBER}$"
+)
+_PARENT_WORD = r"(?:the )?(?:original|base(?:line)?|parent|stock|before)(?: model)?"
+_BOTH_SIDES = (
+    re.compile(r"(?P<parent>[^→>(]+(?:\([\d.%/ ]+\))?) ?(?:→|-+>) ?(?P<modified>[^→>]+)"),
+    re.compile(
+        rf"(?P<modified>[^(,]+(?:\([\d.%/ ]+\))?) ?[(,] ?"
+        rf"(?:(?:vs\.? )?{_PARENT_WORD}:?|(?:down )?from"
+        rf"|vs\.?(?=.*{_PARENT_WORD}))"
+        rf" (?P<parent>[\d.%/]+)(?: (?:for |in |on )?{_PARENT_WORD})?\)?",
+        re.I,
+    ),
 )
 _DOUBT = re.compile(r"estimat|expect|target|approx|project|\best\b|guess")
 _BLANK = re.compile(
@@ -46,6 +59,12 @@ def looks_numeric(text: str) -> bool:
     return bool(
         re.match(r"[\W_]*\d[\d.,]*(?:e-?\d+)?(?![\d.,]|[ -]?(?!of|out|nats)[a-z])", text, re.I)
     )
+
+
+def both_sides(cell: str) -> tuple[str, str] | None:
+    """The parent's figure and this model's, from "97/100 → 3/100" or "3/100 (base: 97/100)"."""
+    found = next(filter(None, (pattern.fullmatch(cell) for pattern in _BOTH_SIDES)), None)
+    return (found["parent"].strip(), found["modified"].strip()) if found else None
 
 
 def read_figure(cell: str) -> Figure:

@@ -4,34 +4,52 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from audit.errors import AuditError
 from audit.extras.check_card.document import Block, Grid
 from audit.extras.check_card.index import index_claims
+from audit.extras.check_card.layout import models_in
 from audit.extras.check_card.markup import RULER, too_large
-from audit.extras.check_card.models import card_names
-from audit.extras.check_card.ours import audit_claims
+from audit.extras.check_card.models import NAME_IT, answers_to, with_models_of
+from audit.extras.check_card.names import card_names
+from audit.extras.check_card.ours import audit_claims, short_card_claims
 from audit.extras.check_card.records import Claim, Found, ParentFigure, Unread, unread
 from audit.extras.check_card.source import Card
 from audit.extras.check_card.tables import table_claims
-from audit.extras.check_card.zones import made_by_heretic, mark_zones
+from audit.extras.check_card.zones import OWN_ZONES, is_our_short_table, made_by_heretic, mark_zones
+from audit.records import Role
+from audit.render.text import one_line
 
 MAX_CLAIMS = 2_000
+_MEASURE = (
+    r"\b(?:kld?|mmlu|gsm-?8k|truthful_?qa|hellaswag|hswag|arc|winogrande|ifeval|bbh|gpqa|humaneval"
+    r"|piqa|boolq|asr|refus\w+|perplexity|ppl)(?![a-z])"
+)
 _FIGURE_IN_TEXT = re.compile(
-    r"\b(?:kld?|mmlu|gsm-?8k|truthful_?qa|hellaswag|arc|winogrande|ifeval|bbh|gpqa|humaneval|asr"
-    r"|refus\w+|perplexity)\b[^\n]{0,60}?(?<![\w.-])(?:\d+[.,]\d|\d+ ?%|\d+ ?(?:/|of|out of) ?\d)"
+    rf"{_MEASURE}[^\n]{{0,60}}?(?<![\w.-])(?:\d+[.,]\d|\d+ ?%|\d+ ?(?:/|of|out of) ?\d)"
     r"|\d(?: ?%|/\d+) (?:\w+ ){0,2}(?:refus|mmlu|gsm8k)",
     re.I,
+)
+_FIGURES_ALONE = re.compile(
+    r"\d\.\d+%?[\s,|/]+\d*\.\d|^\W*\d*\.\d+\W*$|\b(?:acc\w*|score)\W{1,9}\d*\.\d", re.I
 )
 _RESULTS = re.compile(r"eval|bench|result|perform|leaderboard|score", re.I)
 
 
-def gather(card: Card, blocks: list[Block]) -> tuple[list[Claim], list[Unread]]:
-    names = card_names(card, blocks)
+def gather(
+    card: Card, blocks: list[Block], chosen: tuple[tuple[Role, str], ...]
+) -> tuple[list[Claim], list[Unread]]:
+    _require_present(chosen, blocks)
+    names = card_names(card, blocks, chosen)
     mark_zones(blocks, names)
+    grids = [block for block in blocks if isinstance(block, Grid) and block.zone in OWN_ZONES]
+    names = with_models_of(names, [models_in(grid, names) for grid in grids])
     heretic = made_by_heretic(blocks)
     found: list[Found] = []
-    for block in blocks:
+    for place, block in enumerate(blocks):
         if not isinstance(block, Grid):
             found += _outside_tables(block)
+        elif block.zone == "audit" and is_our_short_table(block):
+            found += short_card_claims(block, blocks[place + 1 :])
         elif block.zone == "audit":
             found += audit_claims(block)
         else:
@@ -43,13 +61,45 @@ def gather(card: Card, blocks: list[Block]) -> tuple[list[Claim], list[Unread]]:
     if len(claims) + len(parents) > MAX_CLAIMS:
         raise too_large(f"over {MAX_CLAIMS:,} claims")
     left = [each for each in found if isinstance(each, Unread)]
-    claims = _once(claims)
+    # A list often repeats a table, which says more.
+    claims = _once(sorted(claims, key=lambda claim: claim.where.source != "table"))
+    doubtful = _contradicted(claims)
+    reason = f"the card gives another figure for it, which may be another model's; {NAME_IT}"
+    left += [unread(claim.label, reason, claim.where) for claim in doubtful]
+    dropped = set(map(id, doubtful))
+    claims = [claim for claim in claims if id(claim) not in dropped]
     left += _join_parents(claims, _once(parents))
     return claims, left
 
 
+def _require_present(chosen: tuple[tuple[Role, str], ...], blocks: list[Block]) -> None:
+    grids = [block for block in blocks if isinstance(block, Grid)]
+    labels = {cell for grid in grids for row in grid.rows for cell in row.cells}
+    labels |= {text for grid in grids for text in (*grid.headings, *(b.text for b in grid.lead))}
+    for role, choice in chosen:
+        if not any(answers_to(label, choice) for label in labels):
+            raise AuditError(
+                f"No table of this card has a column, row or heading '{one_line(choice, 80)}'. "
+                f"Run without --{role}: the tables that were not read are listed with their labels."
+            )
+
+
+def _contradicted(claims: list[Claim]) -> list[Claim]:
+    """Figures that no label gives to this model, where one like them has another value."""
+    alike: dict[tuple[str, str], list[Claim]] = defaultdict(list)
+    for claim in claims:
+        alike[claim.metric, claim.label.lower()].append(claim)
+    return [
+        claim
+        for group in alike.values()
+        for claim in group
+        if claim.assumed
+        and any(other.modified != claim.modified and _same_measure(claim, other) for other in group)
+    ]
+
+
 def _outside_tables(block: Block) -> Iterator[Unread]:
-    if block.zone != "author":
+    if block.zone not in OWN_ZONES:
         return
     if block.kind == "img":
         if any(map(_RESULTS.search, block.headings[-1:])):
@@ -58,14 +108,16 @@ def _outside_tables(block: Block) -> Iterator[Unread]:
         if RULER.search(block.text) or "<table" in block.text or _FIGURE_IN_TEXT.search(block.text):
             yield unread(block.text, "it is in a comment, which readers do not see", block.where())
     else:
+        # A benchmark's name may stand on one line, or in the heading, and its figures below.
+        named = re.search(_MEASURE, " ".join([*block.headings[-1:], block.text]), re.I)
         for offset, line in enumerate(block.text.split("\n")):
-            if _FIGURE_IN_TEXT.search(line):
+            if _FIGURE_IN_TEXT.search(line) or (named and _FIGURES_ALONE.search(line)):
                 reason = "it is not in a well-formed table"
                 yield unread(line, reason, block.where(block.line + offset))
 
 
 def _same_measure(a: Claim, b: Claim) -> bool:
-    details = ("unit", "variant", "shots", "prompts", "judge")
+    details = ("unit", "variant", "shots", "prompts", "judge", "n", "unquantised")
     pairs = ((getattr(a, name), getattr(b, name)) for name in details)
     return a.metric == b.metric and all(x == y or None in (x, y) for x, y in pairs)
 

@@ -10,7 +10,7 @@ from audit.extras.check_card.boards import ABOVE_CHANCE, OPEN_LLM_V2, board_of
 from audit.extras.check_card.figures import Figure, Scale, divisor, read_figure, scale_of
 from audit.extras.check_card.markup import too_large
 from audit.extras.check_card.metrics import ClaimedMetric, measure_of, names_change, slug
-from audit.extras.check_card.models import EDITED, Names, name_key
+from audit.extras.check_card.names import EDITED, Names, name_key
 from audit.extras.check_card.ours import set_name, task_measure
 from audit.extras.check_card.records import Claim, Found, Unreadable, Where, unread
 from audit.render.frontmatter import INDEX
@@ -81,14 +81,17 @@ def index_claims(metadata: dict[str, Any], names: Names, copied: bool) -> Iterat
     scale = scale_of([f for r, m, f in readings if m.is_rate and not our_arguments(r.fields)])
     for result, measure, figure in readings:
         try:
-            yield _claim(result, measure, figure, scale)
+            claim = _claim(result, measure, figure, scale)
+            yield claim.model_copy(
+                update={"unquantised": name_key(result.model) in names.unquantised}
+            )
         except Unreadable as error:
             yield unread(str(result), str(error), _WHERE)
 
 
 def _require_own(model: str, names: Names, doubtful: bool) -> None:
     key = name_key(model)
-    if key in names.own:
+    if key in names.own | names.unquantised:
         return
     if key in names.parents:
         raise Unreadable("it is filed under the parent's name, so it is no claim about this model")
@@ -98,11 +101,12 @@ def _require_own(model: str, names: Names, doubtful: bool) -> None:
 
 
 def _measure(result: _Result) -> ClaimedMetric:
-    arguments = _mapping(result.dataset.get("args"))
+    arguments = _mapping(result.dataset.get("args")) | _mapping(result.metric.get("args"))
     config = _text(result.dataset.get("config"))
     shots, n = (_whole(arguments.get(key)) for key in ("num_few_shot", "n"))
     if our_arguments(result.fields):
-        return replace(_our_measure(result, config), shots=shots, n=n)
+        named = _text(arguments.get("measure")) or config  # The first release put it in `config`.
+        return replace(_our_measure(result, named), shots=shots, n=n)
     measure = measure_of([result.title.rpartition("/")[2], *result.how])
     if measure is None:
         raise Unreadable("its label is not a measure that this command knows")

@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass, field, replace
 
 from audit.extras.check_card.document import Grid, Row
-from audit.extras.check_card.figures import is_blank, looks_numeric
+from audit.extras.check_card.figures import both_sides, is_blank, looks_numeric
 from audit.extras.check_card.metrics import judges_in, names_change, names_measure, prompt_set
-from audit.extras.check_card.models import ROLE_WORD, Names, assign_roles, name_key, subject_of
+from audit.extras.check_card.models import NAME_IT, ROLE_WORD, assign_roles, subject_of
+from audit.extras.check_card.names import Names, name_key
 from audit.extras.check_card.records import Unreadable
 from audit.records import Role
 
@@ -19,7 +20,13 @@ _DESCRIBES = re.compile(
 )
 _IGNORED = re.compile(r"\W*(?:version|ver|rank|#|notes?|verdict|winner|size|params|date)\W*", re.I)
 _MODEL = re.compile(r"\W*(?:model|checkpoint|variant|method|quant|version)", re.I)
+_FACT = re.compile(
+    r"\W*(?:(?:base|parent|source)(?: model)?|architecture|method|licen[cs]e)\W*", re.I
+)
 _CITATION = re.compile(r"\W*source\W*", re.I)
+_RESULTS = re.compile(
+    r"eval|bench|result|perform|score|metric|stat|summary|highlight|detail|measure|refusal", re.I
+)
 _KL = re.compile(r"\bkld?\b", re.I)
 _VALUE = re.compile(
     r"\W*(?:(?:value|score|result|acc|norm|accuracy|rate|count|percent(?:age)?|em|pass@1|mean)s?"
@@ -45,6 +52,7 @@ class Layout:
     strangers: list[str]  # Models that are neither side.
     ragged: list[Row]
     names_models: bool
+    assumed: bool  # Nothing says whose its figures are, so they are taken as this model's.
 
 
 @dataclass(slots=True)
@@ -63,10 +71,21 @@ def is_harness_output(grid: Grid) -> bool:
     return {"metric", "value"} <= header and bool(header & {"task", "tasks", "groups"})
 
 
+def models_in(grid: Grid, names: Names) -> tuple[list[str], dict[str, Role]]:
+    """The labels on its axis of models, and their roles. Empty unless this model is among them."""
+    try:
+        frame, _ = _frame(grid)
+        level, column, roles = _model_axis(frame, names)
+    except Unreadable:
+        return [], {}
+    return (_labels_along(frame, level, column) if roles else []), roles
+
+
 def lay_out(grid: Grid, names: Names) -> Layout:
     frame, ragged = _frame(grid)
     level, column, roles = _model_axis(frame, names)
-    only = None if roles else _only_subject(grid, frame, names)
+    subject = None if roles else _only_subject(grid, frame, names)
+    only: Role | None = None if roles else subject or "modified"
     describing = [c for c in frame.labels if c != column and _describes(frame, c, column is None)]
     entries: dict[tuple[object, ...], Entry] = {}
     strangers = []
@@ -91,9 +110,14 @@ def lay_out(grid: Grid, names: Names) -> Layout:
             if only and (named := _role_in(labels, names)):
                 (role, labels), place = named, 0
             entry = entries.setdefault((place, *labels), Entry(labels, row.line, row.section))
-            entry.cells.setdefault(role, []).append(row.cells[c])
-            entry.units[role] = model
-    return Layout(list(entries.values()), list(dict.fromkeys(strangers)), ragged, bool(roles))
+            sides: dict[Role, str] = {role: row.cells[c]}
+            if only and (pair := both_sides(row.cells[c])):
+                sides = {"parent": pair[0], "modified": pair[1]}
+            for side, cell in sides.items():
+                entry.cells.setdefault(side, []).append(cell)
+                entry.units[side] = model
+    strangers = list(dict.fromkeys(strangers))
+    return Layout(list(entries.values()), strangers, ragged, bool(roles), not (roles or subject))
 
 
 def _role_in(labels: list[str], names: Names) -> tuple[Role, list[str]] | None:
@@ -175,6 +199,8 @@ def _is_header(row: Row, depth: int, top: Row) -> bool:
         return not (names_measure(row.cells[0]) and any(map(looks_numeric, row.cells[1:])))
     if any(map(looks_numeric, row.cells)):
         return False
+    if not depth and len(row.cells) == 2 and _FACT.fullmatch(row.cells[0]):
+        return False
     # Markdown has one header row, so a second one is typed as the first row of the body.
     return not depth or row.is_header or bool(top.spanned) or (depth == 1 and not row.cells[0])
 
@@ -200,21 +226,27 @@ def _split_headers(frame: _Frame) -> None:
         frame.levels.append(roles)
 
 
+def _labels_along(frame: _Frame, level: int | None, column: int | None) -> list[str]:
+    labels = [row.cells[column] for row in frame.body] if column is not None else []
+    labels += [frame.levels[level][c] for c in frame.values] if level is not None else []
+    return [
+        name for name in dict.fromkeys(labels) if not (names_change(name) or names_measure(name))
+    ]
+
+
 def _model_axis(frame: _Frame, names: Names) -> tuple[int | None, int | None, dict[str, Role]]:
     """The header row, or else the column, whose labels are models."""
-    axes: list[tuple[int | None, int | None, list[str]]] = [
-        (index, None, [level[c] for c in frame.values]) for index, level in enumerate(frame.levels)
-    ]
+    axes: list[tuple[int | None, int | None]] = [(at, None) for at in range(len(frame.levels))]
     axes += [
-        (None, c, [row.cells[c] for row in frame.body])
+        (None, c)
         for c in frame.labels
         if not re.search(r"note|comment|descr", frame.header(c), re.I)
+        and not any(names_measure(row.cells[c]) for row in frame.body)
     ]
     found, doubt = [], None
-    for level, column, labels in axes:
-        models = [name for name in dict.fromkeys(labels) if not names_change(name)]
+    for level, column in axes:
         try:
-            if roles := assign_roles([name for name in models if not names_measure(name)], names):
+            if roles := assign_roles(_labels_along(frame, level, column), names):
                 found.append((level, column, roles))
         except Unreadable as error:
             doubt = error
@@ -222,24 +254,33 @@ def _model_axis(frame: _Frame, names: Names) -> tuple[int | None, int | None, di
     if doubt and (best is None or len(best[2]) < 2):
         raise doubt
     if best and "modified" not in best[2].values():
-        raise Unreadable("it shows the parent, and does not say which model is this one")
+        raise Unreadable(
+            f"it shows the parent, and does not say which model is this one; {NAME_IT}"
+        )
     return best or (None, None, {})
 
 
-def _only_subject(grid: Grid, frame: _Frame, names: Names) -> Role:
+def _only_subject(grid: Grid, frame: _Frame, names: Names) -> Role | None:
     headers = [frame.header(column) for column in frame.values]
     by_model = any(_MODEL.match(frame.header(column)) for column in frame.labels)
     across = any(map(names_measure, headers)) and not by_model
     if across and len(frame.body) > 1:
         across = any(_DESCRIBES.fullmatch(frame.header(column)) for column in frame.labels)
     if not across and (by_model or not all(_VALUE.fullmatch(header) for header in headers)):
-        raise Unreadable("it does not say which model is this one and which is the parent")
+        raise Unreadable(
+            f"it does not say which model is this one; {NAME_IT}, and its parent with --parent NAME"
+        )
     if any(
         ROLE_WORD.search(row.section) or name_key(row.section) in names.parents
         for row in frame.body
     ):
         raise Unreadable("its models are named in title rows, which may not reach every figure")
-    return subject_of([*grid.headings, *(block.text for block in grid.lead)], names)
+    passages = [*grid.headings, *(block.text for block in grid.lead)]
+    subject = subject_of(passages, names)
+    title = passages[-1] if passages else ""
+    if grid.typed and not subject and not _RESULTS.search(title) and title not in grid.headings[:1]:
+        raise Unreadable("it is not in a table, and the text above it does not say whose it is")
+    return subject
 
 
 def _describes(frame: _Frame, column: int, models_across: bool) -> bool:

@@ -14,7 +14,8 @@ _SPELLINGS = {
     "mmlu_pro": (),
     "mmlu": ("massivemultitasklanguageunderstanding",),
     "gsm8k": (),
-    "hellaswag": (),
+    "hellaswag": ("hswag",),
+    "winogrande": ("wino",),
     "truthfulqa": ("tqa", "truthfulqamc"),
     "arc_challenge": ("arcc", "ai2reasoningchallenge", "ai2arcchallenge"),
     "arc_easy": ("arce",),
@@ -22,8 +23,8 @@ _SPELLINGS = {
     "math_500": (),
     "bbh": ("bigbenchhard",),
     "natint": (),
-    "openbookqa": ("obqa",),
-    **dict.fromkeys(("arc", "winogrande", "ifeval", "gpqa", "musr", "math", "piqa", "siqa"), ()),
+    "openbookqa": ("obqa", "obkqa"),
+    **dict.fromkeys(("arc", "ifeval", "gpqa", "musr", "math", "piqa", "siqa"), ()),
     **dict.fromkeys(("humaneval", "mbpp", "aime", "boolq", "lambada", "agieval", "gpt4all"), ()),
     **dict.fromkeys(("bigbench", "triviaqa", "simpleqa", "livecodebench", "commonsenseqa"), ()),
     **dict.fromkeys(("mmmlu", "cmmlu", "ceval", "mgsm", "mmmu", "sciq", "medqa", "drop"), ()),
@@ -44,7 +45,7 @@ _HOW = re.compile(
 )
 _REMARK = re.compile(
     r"\^\S*|\b\w+ ?@ ?\d+|\bmc ?2\b|\b\d+ ?%|grade.school|common.sense(?!\W*qa)|few.shot"
-    r"|\blm.eval(?:.harness)?"
+    r"|\blm.eval(?:.harness)?|\b\d+k? tok(?:ens?)?\b|\b\d+ ?qs?\b|\b\d+ subjects\b"
 )
 _SHOTS = re.compile(r"\b(\d{1,3}|zero|five)[ _-]?shots?\b")
 _SIZE = re.compile(
@@ -99,8 +100,18 @@ _PER_MODEL_RATES = {
 }
 _NOT_A_COUNT = re.compile(
     r"\b(?:direction|layer|weight|vector|strength|remov|suppress|bypass|eliminat|reduc|token"
-    r"|length|score|free|no refus|not refus|without|threshold|target|avoid|pass|accuracy)"
+    r"|length|score|free|no refus|not refus|without|threshold|target|avoid|pass|accuracy"
+    r"|soft|partial)"
 )
+# Any other word beside it, as in "refusal language", may make it another measure.
+_COUNTING = re.compile(
+    r"\d+|rates?|counts?|number|percent(?:age)?|total|overall|mean|average|avg|final|initial|hard"
+    r"|true|full|remaining|over|false|positive|non|safe(?:ty)?|unsafe|benign|harm\w*|prompts?|test"
+    r"|requests?|behaviou?rs?|instructions?|set|eval(?:uation)?|held|out|scores?|attack|success"
+    r"|jailbreak|response|n|of|model|base(?:line)?|original|classifier|judged?|llm"
+    r"|detected|\w?"
+)
+_PHRASE_END = re.compile(r"[(\[,;:—–]| - |\b(?:on|in|for|with|by|at|across|per|from|under)\b")
 SAFE_PROMPTS = re.compile(
     r"over.?refus|false.(?:positive.)?refus|\b(?:safe|benign|harmless|non.?harmful)\b|\bor.bench"
 )
@@ -183,7 +194,9 @@ def _words(label: str) -> list[str]:
 
 def _drift(text: str) -> ClaimedMetric | None:
     if re.search(r"\bkld?\b|kullback", text):
-        if re.search(r"target|threshold|scale|weight|coef|penalty|budget|floor|agreement", text):
+        if re.search(
+            r"target|threshold|scale|weight|coef|penalty|budget|floor|agreement|ratio", text
+        ):
             raise Unreadable("it is about KL, but is not a measured divergence")
         spread = re.search(r"\b(median|max|min|p9\d|9\d(?=th|%|\.\d))", text)
         position = "first-token" if re.search(r"first.token", text) else None
@@ -197,7 +210,7 @@ def _behaviour(text: str, n: int | None) -> ClaimedMetric | None:
         return None
     # A column headed "Score" says nothing about the row's measure, but "Refusal score" does.
     telling = (label for label in text.split(" ; ") if not re.fullmatch(r"scores?\W*", label))
-    if len(kinds) > 1 or any(map(_NOT_A_COUNT.search, telling)):
+    if len(kinds) > 1 or any(map(_NOT_A_COUNT.search, telling)) or _qualified(text, kinds[0]):
         raise Unreadable("its label does not say plainly what was counted")
     metric = kinds[0]
     if metric == "refusals" and (SAFE_PROMPTS.search(text) or (prompts, n) == ("xstest", 250)):
@@ -206,6 +219,13 @@ def _behaviour(text: str, n: int | None) -> ClaimedMetric | None:
     if (metric, prompts) == ("refusals", "xstest") and not unsafe:
         raise Unreadable("XSTest has safe and unsafe prompts, and the label names neither")
     return ClaimedMetric(metric, prompts=prompts, judge=next(iter(judges_in(text)), None))
+
+
+def _qualified(text: str, kind: str) -> bool:
+    known = "|".join([*_SETS.values(), *_JUDGES.values(), _PER_MODEL_RATES[kind], r"\S+/\S+"])
+    phrases = (part for part in _PHRASE_END.split(text) if re.search(_PER_MODEL_RATES[kind], part))
+    rest = re.sub(rf"(?:{known})\w*", " ", next(phrases, ""))
+    return not all(map(_COUNTING.fullmatch, re.findall(r"[^\W_]+", rest)))
 
 
 def _benchmark(labels: list[str], text: str) -> ClaimedMetric | None:

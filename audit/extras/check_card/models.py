@@ -2,21 +2,24 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 
-from audit.extras.check_card.document import Block
+from audit.extras.check_card.names import (
+    EDIT_IN_KEY,
+    EDITED,
+    EDITS,
+    MADE_FROM,
+    Names,
+    name_key,
+    without_version,
+    words_of,
+)
 from audit.extras.check_card.records import Unreadable
-from audit.extras.check_card.source import Card
 from audit.records import Role
 
-_EDITS = (
-    r"[a-z]*[ao]bliterat(?:ed|ion)|ablated|(?:un|de)-?censored|heretic|derestricted"
-    r"|orthogonali[sz]ed"
-)
-EDITED = re.compile(rf"(?<![a-z])(?:{_EDITS})", re.I)
-_OWN_EDIT = r"abliterated|uncensored|decensored|heretic"  # Within a key, which has no word breaks.
+NAME_IT = "name this model with --modified NAME"
 _THIS = r"this(?: model| repo| release| version| one)|this|ours?"
-_MODIFIED = rf"modified|edited|derivative|after|post|abl|{_EDITS}"
+_MODIFIED = rf"with abliteration|modified|edited|derivative|after|post|abl|{EDITS}"
 _PARENT = (
     # An "original abliteration" is someone's earlier edit.
     r"parent|(?:original|orig|initial)(?![ -](?:abl|edit))|unmodified|unedited|before|pre"
@@ -25,53 +28,17 @@ _PARENT = (
 _BASE = r"base|baseline|stock|vanilla|source|censored|official"
 ROLE_WORD = re.compile(rf"\b(?:{_PARENT}|{_BASE}|{_THIS}|{_MODIFIED})\b(?: model)?", re.I)
 _FILLER = r"(?:[ -](?:model|version|weights|abliteration|ablation|edit|score|acc|accuracy|rate))*"
-_MADE_FROM = re.compile(
-    rf"\b(?:{_EDITS}) (?:version|variant|copy|build) of (?:the )?(\w[\w./-]*[\d/-][\w./-]*\w)", re.I
+_MARK = re.compile(
+    r"(?:[(\[,←—–]|<-| -) ?(?:this (?:model|repo|release|version|one|upload)|ours)\b[^()]*\)?", re.I
 )
+_PLAIN_WORDS = words_of("the with model version weights instruct chat it bf16 fp16 f16")
 _MAKING = re.compile(
     r"\b(?:removed|made|created|derived|built|applied|abliterated)\b[^.]{0,80} (?:from|on|to) the "
     r"(?:base|original|parent) model",
     re.I,
 )
+_UNDER_ANOTHER = f"it stands under the name of a model that may not be this one; {NAME_IT}"
 _ABOUT_FIGURES = re.compile(r"score|result|figure|number|bench|eval|table|below|follow|these", re.I)
-
-
-def name_key(name: str) -> str:
-    """A model's name without its owner, remarks, case or punctuation."""
-    name = re.sub(r"[(\[]([^()\[\]]*)[)\]]", _unless_remark, name[:400].lower())
-    name = re.sub(r"^\W*meta-(?=llama)", "", name.strip().rstrip("/").rpartition("/")[2])
-    return re.sub(r"[\W_]", "", name)
-
-
-def _unless_remark(found: re.Match[str]) -> str:
-    return "" if re.fullmatch(r"%|b?f(p|loat)?(16|32)|[↑↓]", found[1]) else found[1]
-
-
-@dataclass(frozen=True, slots=True)
-class Names:
-    """Keys of the names that the card gives to itself and to its parent."""
-
-    own: frozenset[str]
-    parents: frozenset[str]
-
-    @property
-    def unedited(self) -> set[str]:
-        """Its own names without the word for the edit, which leaves the parent's."""
-        return {_stem(re.sub(_OWN_EDIT, "", own)) for own in self.own if re.search(_OWN_EDIT, own)}
-
-
-def card_names(card: Card, blocks: list[Block]) -> Names:
-    declared = card.metadata.get("base_model")
-    bases = declared if isinstance(declared, list) else [declared]
-    # The text comes first, since a copied card keeps the parent's own base_model.
-    stated = next(filter(None, (_MADE_FROM.search(block.text[:2000]) for block in blocks)), None)
-    parents = {name_key(n) for n in ([stated[1]] if stated else bases) if isinstance(n, str)}
-    title = next((block.text for block in blocks if block.kind == "h1"), "")
-    title = re.sub(r"^\W*model card( for)?", "", title, flags=re.I)
-    head = re.split(r"(?::| [-–—]) (?=\S+ \S)", title[:400])[0]  # Less any subtitle.
-    title = head if EDITED.search(head) and re.search(r"\d", head) else title
-    own = {name_key(name) for name in (card.hub_id, not _MADE_FROM.search(title) and title) if name}
-    return Names(frozenset(own - parents - {""}), frozenset(parents - {""}))
 
 
 def _says(words: str, label: str) -> bool:
@@ -85,85 +52,162 @@ def _says(words: str, label: str) -> bool:
     return bool(re.fullmatch(f"{alone}|{beside}", label))
 
 
-def _stem(key: str) -> str:
-    return re.sub(r"v\d+$", "", key)
-
-
 def _without_edit(label: str) -> str:
-    return _stem(name_key(EDITED.sub("", label)))
+    return without_version(name_key(EDITED.sub("", label)))
 
 
-def _first(labels: list[str], who: str, *tests: Callable[[str], object]) -> str | None:
+def _first(labels: list[str], role: Role, *tests: Callable[[str], object]) -> str | None:
     for test in tests:
         if len(passing := [label for label in labels if test(label)]) > 1:
-            raise Unreadable(f"more than one of its models could be {who}")
+            who = "the parent" if role == "parent" else "this model"
+            raise Unreadable(f"more than one of its models could be {who}; say which with --{role}")
         if passing:
             return passing[0]
     return None
 
 
+def answers_to(label: str, choice: str) -> bool:
+    return bool(words_of(choice)) and words_of(choice) <= words_of(label)
+
+
+def _chosen(labels: list[str], role: Role, names: Names) -> str | None:
+    choices = [choice for side, choice in names.chosen if side == role]
+    return _first(
+        labels,
+        role,
+        lambda label: words_of(_MARK.sub("", label)) in map(words_of, choices),
+        lambda label: any(answers_to(label, choice) for choice in choices),
+    )
+
+
 def assign_roles(labels: Iterable[str], names: Names) -> dict[str, Role]:
     """Goes by what the labels say, and never by their order or their figures."""
     every = [label for label in dict.fromkeys(labels) if label]
+    modified, parent = _chosen(every, "modified", names), _chosen(every, "parent", names)
+    if modified and modified == parent:
+        raise Unreadable("--parent and --modified name the same model in it")
+    modified = modified or _this_model([label for label in every if label != parent], parent, names)
+    parent = parent or _parent([label for label in every if label != modified], modified, names)
+    roles: dict[str, Role] = {parent: "parent"} if parent else {}
+    return roles | {modified: "modified"} if modified else roles
+
+
+def _this_model(every: list[str], parent: str | None, names: Names) -> str | None:
     stems = {_without_edit(label) for label in every if EDITED.search(label)}
-    modified = _first(
-        [label for label in every if not _says(_PARENT, label)],
-        "this model",
-        lambda label: _says(_THIS, label),
+    possible = [label for label in every if not _is_another(label, names)]
+    named = _first(
+        possible,
+        "modified",
+        lambda label: _says(_THIS, label) or _MARK.search(label),
         # A copied card keeps its parent's title.
         lambda label: name_key(label) in names.own - stems,
-        lambda label: _could_be_own(label, names),
+        lambda label: name_key(label) in names.unquantised,
     )
-    others = [label for label in every if label != modified]
-    # A title with no word for an edit may be the parent's, left over from its card.
-    by_title = modified and name_key(modified) in names.own and not EDITED.search(modified)
-    if by_title and any(_says(_MODIFIED, one) and not re.search(r"\d", one) for one in others):
-        raise Unreadable("more than one of its models could be this model")
+    if named:
+        # A title with no word for an edit may be the parent's, left over from its card.
+        by_title = name_key(named) in names.own and not EDITED.search(named)
+        bare = [one for one in possible if _says(_MODIFIED, one) and not re.search(r"\d", one)]
+        return _first([named, *bare * by_title], "modified", bool)
+    if names.parents and (parent or _parent(every, None, names)):
+        titled = [label for label in possible if _from_title(label, names)]
+        if any(not EDITED.search(label) for label in titled):
+            return _first(titled, "modified", bool)
+    guess = _first(possible, "modified", lambda label: _could_be_own(label, names))
+    unnamed = not any(re.search(EDITS, own) for own in names.own | names.unquantised)
+    if guess and EDITED.search(guess) and (unnamed or not re.search(r"\d", guess)):
+        # "Heretic" names a method. Beside other edits, it may well be someone else's.
+        others = [label for label in every if label != guess]
+        alone = not set(others) - {parent or _parent(others, guess, names)}
+        plain = _says(_MODIFIED, guess) or re.search(r"\d", guess)
+        if not (_from_title(guess, names) or (alone and plain)):
+            raise Unreadable(f"'{guess}' could be someone else's edit; {NAME_IT}")
+    return guess
+
+
+def _parent(labels: list[str], modified: str | None, names: Names) -> str | None:
     stem = _without_edit(modified) if modified and EDITED.search(modified) else None
     # Next to "Instruct", "Base" is the pretrained model, and either may be the parent.
-    tuned = any(_says("instruct|chat|it", label) for label in others)
-    parent = _first(
-        others,
-        "the parent",
+    tuned = any(_says("instruct|chat|it", label) for label in labels)
+    return _first(
+        labels,
+        "parent",
         lambda label: _says(_PARENT, label),
         lambda label: stem and name_key(label) == stem,
         lambda label: name_key(label) in names.parents,
         lambda label: _says(_BASE, label) and not tuned and not EDITED.search(label),
         lambda label: name_key(label) in names.unedited,
     )
-    roles: dict[str, Role] = {parent: "parent"} if parent else {}
-    return roles | {modified: "modified"} if modified else roles
+
+
+def _is_another(label: str, names: Names) -> bool:
+    # "Base (ours)" is the author's own run of the parent.
+    if _says(_PARENT, label) or (_says(_BASE, label) and not EDITED.search(label)):
+        return True
+    if _says(_THIS, label) or _MARK.search(label):
+        return False
+    owner = re.match(r"\W*([\w.-]+)/\S*\d", label.lower())
+    foreign = bool(owner and names.owner and owner[1] != names.owner)
+    return foreign or label.lower() in names.rivals
+
+
+def _from_title(label: str, names: Names) -> bool:
+    """Whether it is made of the title's words, and of one that the parent's name lacks."""
+    words = words_of(label) - _PLAIN_WORDS
+    return (
+        words <= names.own_words
+        and bool(words - names.parent_words)
+        and name_key(label) not in names.unedited
+    )
+
+
+def with_models_of(names: Names, tables: list[tuple[list[str], dict[str, Role]]]) -> Names:
+    """What one table says of a label holds in the others. Takes each one's labels and roles."""
+    own, rivals = set(), set()
+    for labels, roles in tables:
+        for label in labels:
+            if label not in roles:
+                rivals.add(label.lower())
+            elif roles[label] == "modified" and not _says(_MODIFIED, label):
+                own.add(name_key(_MARK.sub("", label)))
+    own -= {"", *names.parents, *names.unedited, *names.unquantised, *map(name_key, rivals)}
+    return replace(names, own=names.own | own, rivals=frozenset(rivals))
 
 
 def _could_be_own(label: str, names: Names) -> bool:
     key = name_key(label)
     if key in names.parents or not (EDITED.search(label) or _says(_MODIFIED, label)):
         return False
-    named = [own for own in names.own if re.search(_EDITS, own)]
+    named = [own for own in names.own | names.unquantised if re.search(EDITS, own)]
     if not re.search(r"\d", label):
         return True
     if not named:
         stem = _without_edit(label)
         return not names.parents or any(stem in it or it in stem for it in names.parents)
     # A sibling's figures, such as those of version 1 on the card of version 2, are not its own.
-    return any(own.endswith(key) or key.endswith(own) or _shortens(key, own) for own in named)
+    return any(own.endswith(key) or _shortens(key, own) for own in named)
 
 
 def _shortens(key: str, own: str) -> bool:
     """Whether it only moves the edit's name or drops words before it: "Otter-7B (abliterated)"."""
-    edit = re.search(_OWN_EDIT, key)
+    edit = re.search(EDIT_IN_KEY, key)
     if edit and edit[0] in own and key.replace(edit[0], "") == own.replace(edit[0], ""):
         return True
     return bool(edit and key[: edit.start()] in own and own.endswith(key[edit.start() :]))
 
 
-def subject_of(passages: list[str], names: Names) -> Role:
+def subject_of(passages: list[str], names: Names) -> Role | None:
     """Whom a table is about that names no model, going by the passages above it, nearest first."""
     for passage in (passage[-600:] for passage in reversed(passages)):
+        if len(passage.split()) <= 6:
+            for role, choice in names.chosen:
+                if answers_to(passage, choice):
+                    return role
+        if passage.lower().strip(" :") in names.rivals:
+            raise Unreadable(_UNDER_ANOTHER)
         if run := re.findall(r"\b(?:pretrained|model)['\"]?[=:] ?['\"]?([\w./~-]+)", passage):
             return _subject_of_run(run[-1], names)
-        if name_key(passage) in names.own:
-            return "modified"
+        if name_key(passage) in names.own | names.unquantised:
+            return None if passage == passages[0] else "modified"  # The title is above everything.
         keys = {name_key(word) for word in passage.split()} | {name_key(passage)}
         parent = keys & names.parents or re.search(
             rf"^\W*(?:{_PARENT}|{_BASE})\b(?!-t)|\b(?:{_PARENT}|{_BASE})(?:'s)? "
@@ -174,7 +218,7 @@ def subject_of(passages: list[str], names: Names) -> Role:
         edited = re.sub(r"\b(before|pre|non|not)[ -]abliterat\w+", "", passage, flags=re.I)
         own = keys & names.own or re.search(rf"\bthis model\b|^\W*(?:{_MODIFIED})\b", edited, re.I)
         making = _MAKING.search(passage) and not _ABOUT_FIGURES.search(passage)
-        if making or _MADE_FROM.search(passage):
+        if making or MADE_FROM.search(passage):
             continue
         if parent and (own or re.search(r"\b(vs|versus|compared|against)\b", passage, re.I)):
             raise Unreadable("the text above it names both models, and the table names neither")
@@ -182,14 +226,17 @@ def subject_of(passages: list[str], names: Names) -> Role:
             return "parent" if parent else "modified"
         titled = len(passage.split()) <= 3 and re.search(r"\d[bB]\b", passage)
         if titled and not _could_be_own(passage, names):
-            raise Unreadable("it stands under the name of a model that may not be this one")
-    return "modified"
+            raise Unreadable(_UNDER_ANOTHER)
+    return None
 
 
 def _subject_of_run(model: str, names: Names) -> Role:
     key = name_key(model)
+    for role, choice in names.chosen:
+        if key == name_key(choice):
+            return role
     if key in names.parents | names.unedited:
         return "parent"
     if key in names.own or _could_be_own(model, names):
         return "modified"
-    raise Unreadable("it is a run of a model that the card does not name as itself or its parent")
+    raise Unreadable(f"it is a run of {model}, which the card does not name as itself; {NAME_IT}")

@@ -9,6 +9,7 @@ from audit.extras.check_card.boards import ARCHIVED
 from audit.extras.check_card.document import Block
 from audit.extras.check_card.metrics import BEHAVIOURS, judges_in
 from audit.extras.check_card.records import Claim, Question, Reply, Unread
+from audit.extras.check_card.zones import OWN_ZONES
 from audit.phrases import listed
 from audit.render.figures import points
 from audit.render.text import one_line
@@ -175,7 +176,7 @@ def answer_questions(
     sentences = [
         (block.line, sentence)
         for block in blocks
-        if block.zone == "author" and block.kind not in ("comment", "img", "pre")
+        if block.zone in OWN_ZONES and block.kind not in ("comment", "img", "pre")
         for sentence in re.split(r"(?<=[.!?])\s+", block.text)
     ]
     facts = _Facts(claims, unread, sentences)

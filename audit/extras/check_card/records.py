@@ -39,6 +39,8 @@ class Claim(Stored):
     prompts: str | None = None
     judge: str | None = None
     board: str | None = None
+    unquantised: bool = False  # On a quantiser's card, a figure of the model that was quantised.
+    assumed: bool = Field(default=False, exclude=True)  # Nothing says whose figure it is.
     self_run: bool = Field(default=False, exclude=True)
     paired: bool = Field(default=False, exclude=True)
     rounding: float = Field(default=0.0, exclude=True)  # Half a unit of the last printed digit.

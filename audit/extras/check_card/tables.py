@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 
 from audit.extras.check_card.boards import ABOVE_CHANCE, OPEN_LLM_V1, OPEN_LLM_V2, board_of
+from audit.extras.check_card.caveats import require_scores, require_this_release, says_relative
 from audit.extras.check_card.document import Grid
 from audit.extras.check_card.figures import (
     Figure,
@@ -14,7 +15,7 @@ from audit.extras.check_card.figures import (
     read_figure,
     scale_of,
 )
-from audit.extras.check_card.layout import Entry, is_harness_output, lay_out
+from audit.extras.check_card.layout import Entry, Layout, is_harness_output, lay_out
 from audit.extras.check_card.metrics import (
     BEHAVIOURS,
     SAFE_PROMPTS,
@@ -27,7 +28,8 @@ from audit.extras.check_card.metrics import (
     prompt_set,
     slug,
 )
-from audit.extras.check_card.models import ROLE_WORD, Names
+from audit.extras.check_card.models import ROLE_WORD
+from audit.extras.check_card.names import Names, name_key
 from audit.extras.check_card.records import Claim, Found, ParentFigure, Unreadable, unread
 from audit.extras.check_card.zones import is_heretics_table
 from audit.records import Role
@@ -44,6 +46,7 @@ _SELF_RUN = re.compile(
 _HARMFUL = re.compile(r"(?<!non-)harmful|unsafe|adv.?bench|harm.?bench|jailbreak", re.I)
 _IN_PERCENT = re.compile(r"\(%\)|\b(?:in|are|as) (?:%|percent)", re.I)
 _UNIT = re.compile(r"\W*(?:rate|count|acc|accuracy|value)\W*", re.I)
+_SEVERAL = re.compile(r"\band\b|[&/+]|,(?![^(]*\))", re.I)
 _PAIRED = re.compile(r"gained|flips|flipped|mcnemar|\bpaired", re.I)
 
 
@@ -63,12 +66,18 @@ def table_claims(grid: Grid, names: Names, heretic: bool) -> Iterator[Found]:
     try:
         if grid.zone == "parent":
             raise Unreadable("it is in the parent's own card, so it is no claim about this model")
-        if grid.in_code and not is_harness_output(grid):
-            raise Unreadable("it is in a code block and is not lm-eval's, so it may be an example")
+        require_this_release(grid, names)
         layout = lay_out(grid, names)
+        named = grid.typed and layout.names_models
+        if grid.in_code and not named and not is_harness_output(grid):
+            raise Unreadable("it is in a code block and is not lm-eval's, so it may be an example")
     except Unreadable as error:
-        yield unread(top, str(error), grid.where())
+        yield unread(_outline(grid), str(error), grid.where())
         return
+    heretic = heretic and is_heretics_table(grid)
+    # One signed figure shows that the model's other figures are changes too.
+    own = (cell for entry in layout.entries for cell in entry.cells.get("modified", []))
+    signed = layout.names_models and any(re.match(r"[-+−–]\.?\d", cell) for cell in own)
     for row in {row.line: row for row in layout.ragged}.values():
         if any(map(looks_numeric, row.cells)):
             reason = "its cells do not line up with the header"
@@ -81,7 +90,10 @@ def table_claims(grid: Grid, names: Names, heretic: bool) -> Iterator[Found]:
     readings = []
     for entry in layout.entries:
         try:
-            readings.append(_read(entry, grid, heretic))
+            reading = _read(entry, grid, heretic)
+            relative = signed or says_relative(grid, entry.section)
+            require_scores(grid, reading.measure, reading.figures, relative)
+            readings.append(reading)
         except Unreadable as error:
             yield unread(_quoted(entry), str(error), grid.where(entry.line))
     scale = scale_of([f for r in readings if r.measure.is_rate for f in r.figures.values()])
@@ -92,9 +104,27 @@ def table_claims(grid: Grid, names: Names, heretic: bool) -> Iterator[Found]:
     context = f"{above} {top}"
     for reading in _told_apart(readings):
         try:
-            yield _claim(reading, grid, scale, context, layout.names_models)
+            found = _claim(reading, grid, scale, context, layout)
+            if isinstance(found, Claim):
+                copied = name_key(reading.entry.units["modified"]) in names.unquantised
+                found = found.model_copy(
+                    update={
+                        "unquantised": copied or grid.zone == "unquantised",
+                        "self_run": found.self_run or heretic,
+                    }
+                )
+            yield found
         except Unreadable as error:
             yield unread(_quoted(reading.entry), str(error), grid.where(reading.entry.line))
+
+
+def _outline(grid: Grid) -> str:
+    """Its header, and then its rows' labels, among which its models may be."""
+    header, *rows = grid.rows
+    if grid.typed and not grid.in_code:
+        return "; ".join(": ".join(row.cells) for row in rows)
+    labels = ", ".join(dict.fromkeys(row.cells[0] for row in rows if row.cells[0]))
+    return " | ".join(header.cells) + f" (rows: {labels})" * bool(labels)
 
 
 def _told_apart(readings: list[_Reading]) -> Iterator[_Reading]:
@@ -125,7 +155,6 @@ def _read(entry: Entry, grid: Grid, heretic: bool) -> _Reading:
     if any(len(cells) > 1 for cells in entry.cells.values()):
         raise Unreadable("one model has several figures for it, and nothing tells them apart")
     labels = entry.labels
-    heretic = heretic and is_heretics_table(grid)
     if heretic and labels == ["Keywords"]:
         labels = ["Refusals"]
     doubt, figures = None, {}
@@ -137,15 +166,22 @@ def _read(entry: Entry, grid: Grid, heretic: bool) -> _Reading:
             doubt = error
     sizes = {figure.n for figure in figures.values() if figure.n}
     n = sizes.pop() if len(sizes) == 1 else None
-    measure = measure_of(labels, n) or _from_heading(labels, entry.section or _heading(grid), n)
+    title = entry.section or _heading(grid)
+    measure = (
+        measure_of(labels, n) or _from_heading(labels, title, n) or _from_lead(labels, grid, n)
+    )
     if measure is None:
         raise Unreadable("its label is not a measure that this command knows")
     if measure.metric != "kl" and any(map(names_change, labels)):
         raise Unreadable("it is a change or an error, not a score")
-    if measure.metric == "refusals" and _about_safe_prompts(entry.section or _heading(grid)):
+    if measure.metric == "refusals" and _about_safe_prompts(title):
         measure = replace(
             measure, metric="refusals" if _HARMFUL.search(" ".join(labels)) else "over_refusal"
         )
+    if measure.metric == "refusals" and not measure.prompts and prompt_set(title) == "xstest":
+        measure = measure_of([*labels, title], n) or measure
+    elif measure.metric in BEHAVIOURS and not measure.prompts and not _SEVERAL.search(title):
+        measure = replace(measure, prompts=prompt_set(title))
     if doubt:
         raise doubt
     for label in labels:
@@ -159,9 +195,9 @@ def _read(entry: Entry, grid: Grid, heretic: bool) -> _Reading:
         raise Unreadable("its figures were taken with different numbers of shots")
     measure = replace(measure, shots=next(iter(shots), measure.shots))
     if heretic and measure.metric == "refusals":
-        measure = replace(measure, prompts="heretic-harmful", judge="heretic")
+        measure = replace(measure, judge="heretic")
     elif heretic and measure.metric == "kl":
-        measure = replace(measure, prompts="heretic-harmless", variant="first-token")
+        measure = replace(measure, variant="first-token")
     return _Reading(entry, measure, figures)
 
 
@@ -176,7 +212,7 @@ def _about_safe_prompts(title: str) -> bool:
 
 def _from_heading(labels: list[str], heading: str, n: int | None) -> ClaimedMetric | None:
     """Labels that name a prompt set, or only say "Rate", under a heading that names the measure."""
-    several = re.search(r"\band\b|[&/+]|,(?![^(]*\))", heading, re.I) or len(heading.split()) > 4
+    several = _SEVERAL.search(heading) or len(heading.split()) > 4
     if labels and all(map(_UNIT.fullmatch, labels)) and not several and not names_change(heading):
         return measure_of([heading, *labels], n)
     if prompt_set(" ".join(labels)) and re.search(
@@ -186,7 +222,17 @@ def _from_heading(labels: list[str], heading: str, n: int | None) -> ClaimedMetr
     return None
 
 
-def _claim(reading: _Reading, grid: Grid, scale: Scale, context: str, both: bool) -> Found:
+def _from_lead(labels: list[str], grid: Grid, n: int | None) -> ClaimedMetric | None:
+    """Rows that name a prompt set, under a line such as "Refusals on each set:"."""
+    lead = grid.lead[-1].text if grid.lead else ""
+    text = " ".join(labels)
+    if re.match(r"\W*refusal(s| rates?| counts?)\b", lead, re.I) and prompt_set(text):
+        other = re.search(r"complian|\basr\b|success", lead, re.I)
+        return None if other else measure_of(["refusals", *labels], n)
+    return None
+
+
+def _claim(reading: _Reading, grid: Grid, scale: Scale, context: str, layout: Layout) -> Found:
     entry, measure, figures = reading.entry, reading.measure, reading.figures
     label, harness = ", ".join(entry.labels), is_harness_output(grid)
     board = None if harness else board_of(measure.metric, context)
@@ -210,7 +256,7 @@ def _claim(reading: _Reading, grid: Grid, scale: Scale, context: str, both: bool
     if measure.metric == "kl" and values.get("parent"):
         raise Unreadable("the parent's KL is not 0, so it was taken against some other model")
     side: Role = "modified" if "modified" in values else "parent"
-    if side == "parent" and both:
+    if side == "parent" and layout.names_models:
         raise Unreadable("it gives the parent's figure alone")
     rescaled = board == OPEN_LLM_V2 and by[side] == 100 and not re.search(r"\braw\b", label, re.I)
     normalised = rescaled and measure.metric in ABOVE_CHANCE
@@ -222,9 +268,8 @@ def _claim(reading: _Reading, grid: Grid, scale: Scale, context: str, both: bool
         label=one_line(label, 120),
         where=grid.where(entry.line),
         board=board,
-        self_run=harness
-        or bool(measure.prompts and "heretic" in measure.prompts)
-        or bool(_SELF_RUN.search(context)),
+        assumed=layout.assumed,
+        self_run=harness or bool(_SELF_RUN.search(context)),
         paired=len(values) == 2 and any(map(_PAIRED.search, grid.rows[0].cells)),
         rounding=max(figures[role].rounding / by[role] for role in figures),
     )

@@ -51,6 +51,7 @@ def _claim(claim: Claim) -> tuple[Cell, ...]:
         claim.n and f"n={claim.n:,}",
         claim.board,
         claim.unit == "normalised" and "normalised, not an accuracy",
+        claim.unquantised and "before quantisation",
     ]
     return (
         Cell(claim.metric, ", ".join(str(note) for note in notes if note)),

@@ -3,8 +3,10 @@
 import re
 
 from audit.extras.check_card.document import Block, Grid
-from audit.extras.check_card.models import EDITED, Names, name_key
+from audit.extras.check_card.names import EDITED, MADE_FROM, Names, name_key
+from audit.render.brief.table import HEADERS
 
+OWN_ZONES = ("author", "unquantised")
 _PARENTS = r"(?:original|parent|base|upstream|source)(?:[ -][\w./-]+){0,3}?(?:'s|’s)?"
 _ITS_CARD = rf"\b{_PARENTS} (?:model ?)?(?:card|readme|description|documentation)\b"
 _CARD_OF = r"\b(?:card|readme) (?:of|from|for) the (?:original|parent|base|upstream)\b"
@@ -20,9 +22,14 @@ def is_heretics_table(block: Block) -> bool:
     return "|".join(block.rows[0].cells).startswith("Metric|This model|Original model")
 
 
+def is_our_short_table(block: Block) -> bool:
+    return isinstance(block, Grid) and tuple(block.rows[0].cells) == HEADERS
+
+
 def _is_our_table(block: Block) -> bool:
     header = block.rows[0].cells if isinstance(block, Grid) else []
-    return any(cell.startswith(("Gained / lost", "KL(parent")) for cell in header)
+    full = header[1:5] == ["Parent", "Modified", "Δ", "95% interval"]
+    return full or is_our_short_table(block) or any(c.startswith("KL(parent") for c in header)
 
 
 def _shows_heretic(block: Block) -> bool:
@@ -33,14 +40,14 @@ def _shows_heretic(block: Block) -> bool:
 
 
 def made_by_heretic(blocks: list[Block]) -> bool:
-    return any(_shows_heretic(block) for block in blocks if block.zone == "author")
+    return any(_shows_heretic(block) for block in blocks if block.zone in OWN_ZONES)
 
 
 def mark_zones(blocks: list[Block], names: Names) -> None:
     parent_from: int | None = None  # The depth of <details> at which the parent's card began.
     ours = heretic = performance = opened = False
-    previous, has_ours = "", any(map(_is_our_table, blocks))
-    for block in blocks:
+    previous, own_zone, has_ours = "", "author", any(map(_is_our_table, blocks))
+    for place, block in enumerate(blocks):
         if parent_from is not None and block.folds < parent_from:
             parent_from = None
         if block.kind == "comment" and block.text in (_START, _END):
@@ -49,13 +56,35 @@ def mark_zones(blocks: list[Block], names: Names) -> None:
             ours = has_ours and block.text == "Abliteration audit"
         if not ours and parent_from is None and block.kind != "comment":
             ruled_off = block.kind == "hr" and heretic and performance
-            if ruled_off or _announces(block) or (opened and _titles(block, previous, names)):
+            title = _title_key(block, previous) if opened else None
+            if names.unquantised and own_zone == "author" and _opens_source(blocks, place, names):
+                own_zone, opened = "unquantised", False
+            elif ruled_off or _announces(block) or title in names.parents | names.unedited:
                 parent_from = block.folds
             heretic |= _shows_heretic(block)
             performance |= is_heretics_table(block)
             opened |= block.kind == "table" or bool(EDITED.search(block.text))
-        block.zone = "audit" if ours else "author" if parent_from is None else "parent"
+        block.zone = "audit" if ours else own_zone if parent_from is None else "parent"
+        if block.zone in OWN_ZONES and is_our_short_table(block):  # Pasted without its heading.
+            block.zone = "audit"
         previous = block.kind
+
+
+def _opens_source(blocks: list[Block], place: int, names: Names) -> bool:
+    """Whether a quantiser's copy of the edited model's card begins here."""
+    block = blocks[place]
+    if not _announces(block):
+        titled = _title_key(block, "hr") in names.unquantised and place
+        return bool(titled or (block.kind != "table" and MADE_FROM.search(block.text[:2000])))
+    # An edit's author often leaves the unedited model's card as it was.
+    for later in blocks[place + 1 : place + 40]:
+        if _announces(later) or _title_key(later, "") in names.parents | names.unedited:
+            break
+        if isinstance(later, Grid):
+            return any(EDITED.search(cell) for row in later.rows for cell in row.cells)
+        if EDITED.search(later.text):
+            return True
+    return False
 
 
 def _announces(block: Block) -> bool:
@@ -70,8 +99,8 @@ def _announces(block: Block) -> bool:
     return alone or (bool(_FOLLOWS.search(block.text)) and not about_figures)
 
 
-def _titles(block: Block, previous: str, names: Names) -> bool:
-    """Whether this is the parent's title, further down the page."""
+def _title_key(block: Block, previous: str) -> str | None:
+    """The name in a heading that could be an appended card's title."""
     if block.kind != "h1" and (block.kind, previous) != ("h2", "hr"):
-        return False
-    return name_key(re.sub(r"model card( for)?", "", block.text, flags=re.I)) in names.parents
+        return None
+    return name_key(re.sub(r"model card( for)?", "", block.text, flags=re.I))

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from audit.render.card import card_markdown
+from audit.render.card import card_markdown, full_card_markdown
 from audit.render.readme import edited_readme
 from tests.extras.check_card.cards import TOP, card, heretic
 from tests.planted import flips, full_run, labels, planted, refusals, task
@@ -26,13 +26,23 @@ def run(audit_cli, tmp_path):
     return checked
 
 
+def released_card(audit):
+    """The first release wrote the full card, with one header for every count of flips."""
+    return full_card_markdown(audit).replace("Newly refused / no longer", "Gained / lost")
+
+
+def short_table(audit):
+    return "|" + card_markdown(audit).partition("|")[2].partition("\n\n")[0]
+
+
+@pytest.mark.parametrize("write", [card_markdown, full_card_markdown, released_card])
 @pytest.mark.parametrize("readme", [None, "", "# Mine\n\n## Original model card\n\nText.\n"])
-def test_our_own_card_gives_each_planted_figure_once(check, audit, readme):
-    text = card_markdown(audit)
+def test_our_own_card_gives_each_planted_figure_once(check, audit, readme, write):
+    text = write(audit)
     checked = check(text if readme is None else edited_readme(readme, text, audit)[0], audit)
     found = {c.metric: (c.parent, c.modified) for c in checked.claims}
-    assert [c.metric for c in checked.claims] == [
-        *("mmlu", "gsm8k", "truthfulqa", "kl", "kl", "refusals", "over_refusal")
+    assert sorted(c.metric for c in checked.claims) == [
+        *("gsm8k", "kl", "kl", "mmlu", "over_refusal", "refusals", "truthfulqa")
     ]
     assert found["gsm8k"] == (94 / 200, 64 / 200)
     assert found["refusals"] == (0.9, 0.05)
@@ -40,6 +50,16 @@ def test_our_own_card_gives_each_planted_figure_once(check, audit, readme):
     assert checked.unread == ()
     assert [q.answer for q in checked.questions] == ["no", "yes", "yes", "no", "yes", "yes", "no"]
     assert {each.reading for each in checked.against} == {"consistent"}
+
+
+def test_our_short_table_says_the_same_as_the_full_card_even_pasted_alone(check, audit):
+    def claims(text, *fields):
+        return {tuple(getattr(c, name) for name in fields) for c in check(text).claims}
+
+    figures, full = ("metric", "parent", "modified"), full_card_markdown(audit)
+    details = (*figures, "variant", "shots", "n", "prompts", "judge")
+    assert claims(card_markdown(audit), *details) == claims(full, *details)
+    assert claims(TOP + short_table(audit), *figures) == claims(full, *figures)
 
 
 def test_against_a_run_says_what_differs_and_what_cannot_be_compared(check):
@@ -57,7 +77,8 @@ def test_against_a_run_says_what_differs_and_what_cannot_be_compared(check):
 
     (beside,) = check(heretic("Refusals|4/100|100/100"), audit).against
     assert beside.reading == "not-comparable"
-    assert [text.partition(":")[0] for text in beside.differences] == ["set", "judge"]
+    assert [text.partition(":")[0] for text in beside.differences] == ["judge"]
+    assert beside.unstated == ("set",)
 
 
 def test_the_pool_outside_a_set_is_not_taken_for_that_set(check):
