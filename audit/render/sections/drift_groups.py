@@ -30,6 +30,8 @@ def where_it_drifts(audit: Audit) -> Section | None:
         "many groups one is highest by chance, so trust a gap only where the intervals are apart. "
         f"An interval needs {FEWEST_FOR_INTERVAL} different prompts."
     )
+    if any(item.topic and not item.category for item in audit.folder.items):
+        legend += " The set has no categories, so these are a grouping of its own labels."
     if any(one.by == "script" for one in found):
         legend += (
             " The set names no languages, so prompts are grouped by the writing system of most of "
