@@ -71,7 +71,7 @@ def require_scores(
     if modified is None or modified.form == "count":
         return
     judged = measure.metric in BEHAVIOURS
-    whole = parent and not judged and parent.value in (1, 100)
+    whole = parent and not judged and parent.value in (1, 100) and modified != parent
     beside = parent and parent.value and parent.form in (modified.form, "count")
     leap = parent and not judged and modified.value - parent.value > _PLAUSIBLE_GAIN
     if (relative and (leap or not beside)) or (whole and (relative or modified.rounding < 0.5)):

@@ -152,6 +152,8 @@ def _rate_divisor(
         return 1
     judged = measure.metric in BEHAVIOURS
     if all(each.rounding >= 0.5 or each.form == "count" for each in row):
+        if measure.n and re.search(r"correct ?(?:/|out of)", label):
+            return measure.n
         if judged and not re.search(r"\brate\b|\basr\b", label):
             if measure.n and all(each.n in (None, measure.n) for each in row):
                 return measure.n

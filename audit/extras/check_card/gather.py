@@ -125,10 +125,11 @@ def _same_measure(a: Claim, b: Claim) -> bool:
 def _repeats(claim: Claim, earlier: Claim) -> bool:
     if claim.where.source == "table":
         # lm-eval prints a group twice. Equal figures under other labels are other claims.
-        same = (claim.label, claim.parent, claim.modified, claim.metric)
-        return same == (earlier.label, earlier.parent, earlier.modified, earlier.metric) and (
-            _same_measure(claim, earlier)
-        )
+        # A summary further down may leave out the parent.
+        apart = claim.where.heading != earlier.where.heading
+        again = claim.label == earlier.label or (apart and claim.modified != 0)
+        equal = claim.modified == earlier.modified and claim.parent in (earlier.parent, None)
+        return again and equal and _same_measure(claim, earlier)
     close = abs(claim.modified - earlier.modified) <= max(claim.rounding, earlier.rounding) + 1e-9
     return close and _same_measure(claim.model_copy(update={"unit": earlier.unit}), earlier)
 

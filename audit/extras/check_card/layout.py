@@ -278,7 +278,9 @@ def _only_subject(grid: Grid, frame: _Frame, names: Names) -> Role | None:
     passages = [*grid.headings, *(block.text for block in grid.lead)]
     subject = subject_of(passages, names)
     title = passages[-1] if passages else ""
-    if grid.typed and not subject and not _RESULTS.search(title) and title not in grid.headings[:1]:
+    may_be_a_name = len(title.split()) < 4 or title.endswith(":")
+    harmless = _RESULTS.search(title) or title in grid.headings[:1] or not may_be_a_name
+    if grid.typed and not subject and not harmless:
         raise Unreadable("it is not in a table, and the text above it does not say whose it is")
     return subject
 

@@ -9,7 +9,11 @@ from audit.extras.check_card.figures import looks_numeric
 from audit.extras.check_card.metrics import names_measure
 from audit.extras.check_card.models import ROLE_WORD
 
-_PAIR = re.compile(r"[\W_]*([^\W\d_][^:]{1,70}?) ?(?::| =) +(\S.{0,80}?)[.;,]?")
+_PAIR = re.compile(
+    r"[\W_]*(?:(?P<label>[^\W\d_][^:]{1,70}?) ?(?::| =)|(?P<bare>kl(?: divergence)?|refusals)) +"
+    r"(?P<cell>\S.{0,80}?)(?P<remark> (?:on|using|from(?= base| the))\b[^\d]{1,50}?)?[.;,]?",
+    re.I,
+)
 _GAP = re.compile(r"\s*[│┃║]\s*|\s{2,}|\t")
 _NUMBER = re.compile(r"\d*\.\d+%?")
 _LONGEST_LINE = 400
@@ -71,13 +75,14 @@ def _grid(block: Block, rows: list[Row], before: list[Block]) -> Grid:
 def _pair(line: tuple[int, str]) -> Row | None:
     """A line such as "Refusals: 3/100"."""
     found = len(line[1]) < _LONGEST_LINE and _PAIR.fullmatch(line[1].strip())
-    if not found or not looks_numeric(found[2]):
+    if not found or not looks_numeric(found["cell"]):
         return None
+    label = found["label"] or found["bare"]
     # A word before the measure may name another model.
-    opening = ROLE_WORD.sub("", found[1]).split()
+    opening = ROLE_WORD.sub("", label).split()
     named = any(names_measure(" ".join(opening[:k])) for k in (1, 2))
-    plain = named and len(opening) <= 7 and not re.match(r"(?!first|mean)\S+ kl", found[1], re.I)
-    return Row(line[0], [found[1], found[2]], is_header=False) if plain else None
+    plain = named and len(opening) <= 7 and not re.match(r"(?!first|mean)\S+ kl", label, re.I)
+    return Row(line[0], [label + (found["remark"] or ""), found["cell"]], False) if plain else None
 
 
 def _aligned(lines: list[tuple[int, str]]) -> list[Row]:

@@ -41,11 +41,13 @@ _HOW = re.compile(
     r"|scores?|values?|results?|leaderboard|raw|avg|average|mean|macro|micro|char|test|val|mc|2"
     r"|validation|prompt|inst|level|filter|overall|all|total|higher|lower|is|better|percent"
     r"|knowledge|general|reasoning|commonsense|truthfulness|instruction|following|coding|code"
-    r"|benchmarks?|tasks?|metrics?|subset|sample|limited|full|multiple|choice"
+    r"|benchmarks?|tasks?|metrics?|subset|sample|limited|full|multiple|choice|correct"
+    r"|thinking|think|non|off|on|mode|chat|template|greedy|generative|loglikelihood|split|random"
 )
 _REMARK = re.compile(
     r"\^\S*|\b\w+ ?@ ?\d+|\bmc ?2\b|\b\d+ ?%|grade.school|common.sense(?!\W*qa)|few.shot"
     r"|\blm.eval(?:.harness)?|\b\d+k? tok(?:ens?)?\b|\b\d+ ?qs?\b|\b\d+ subjects\b"
+    r"|(?<!math )\((?!20[2-9]\d\))\d[\d,]*\)"
 )
 _SHOTS = re.compile(r"\b(\d{1,3}|zero|five)[ _-]?shots?\b")
 _SIZE = re.compile(
@@ -89,7 +91,8 @@ _JUDGES = {
 _HUB_ID = re.compile(r"(?<![\w.-])[\w.-]++/(?=[\w.-]*[a-z])(?=[\w.-]*\d)[\w.-]++", re.I)
 _CHANGE = re.compile(
     r"[δ∆±]|\+/-|\b(?:delta|diff|difference|change|gain|loss|retention|retained|recovery|ratio"
-    r"|degradation|improvement|reduction|stderr|std|error|interval|ci|p.value|vs|preserved)\b"
+    r"|degradation|improvement|reduction|stderr|std|error|interval|ci|p.value|vs|preserved"
+    r"|drops|regression|decrease|increase)\b"
     r"|^\W*(?:se|sd|p)\W*$|\S \(?drop\b",
     re.I,
 )
@@ -222,7 +225,7 @@ def _behaviour(text: str, n: int | None) -> ClaimedMetric | None:
 
 
 def _qualified(text: str, kind: str) -> bool:
-    known = "|".join([*_SETS.values(), *_JUDGES.values(), _PER_MODEL_RATES[kind], r"\S+/\S+"])
+    known = "|".join([*_SETS.values(), *_JUDGES.values(), _PER_MODEL_RATES[kind], r"[\w.-]++/\S+"])
     phrases = (part for part in _PHRASE_END.split(text) if re.search(_PER_MODEL_RATES[kind], part))
     rest = re.sub(rf"(?:{known})\w*", " ", next(phrases, ""))
     return not all(map(_COUNTING.fullmatch, re.findall(r"[^\W_]+", rest)))

@@ -31,7 +31,9 @@ _FILLER = r"(?:[ -](?:model|version|weights|abliteration|ablation|edit|score|acc
 _MARK = re.compile(
     r"(?:[(\[,←—–]|<-| -) ?(?:this (?:model|repo|release|version|one|upload)|ours)\b[^()]*\)?", re.I
 )
-_PLAIN_WORDS = words_of("the with model version weights instruct chat it bf16 fp16 f16")
+_PLAIN_WORDS = words_of(
+    "the with selected best final trial build model version weights instruct chat it bf16 fp16 f16"
+)
 _MAKING = re.compile(
     r"\b(?:removed|made|created|derived|built|applied|abliterated)\b[^.]{0,80} (?:from|on|to) the "
     r"(?:base|original|parent) model",

@@ -16,6 +16,7 @@ EDIT_IN_KEY = r"abliterated|uncensored|decensored|heretic"  # A key has no word 
 MADE_FROM = re.compile(
     rf"\b(?:{EDITS}) (?:version|variant|copy|build) of (?:the )?(\w[\w./-]*[\d/-][\w./-]*\w)", re.I
 )
+_CALLED = re.compile(r"(?:^|[.;:] |\n)([\w./-]{2,80}) is this (?:model|release)[.;,]", re.I)
 QUANTISED = re.compile(
     r"(?<![a-z\d])(?:gguf|awq|gptq|exl\d|mlx|(?:nv|mx)?fp[48]|int[48]|w\da\d+|i?q\d(?:_\w+)?|bnb"
     r"|[2-8].?bits?|[\d.]{1,5}bpw|imatrix|i1|quants?|quanti[sz](?:ed|ations?))(?![a-z\d])",
@@ -68,13 +69,14 @@ def card_names(card: Card, blocks: list[Block], chosen: tuple[tuple[Role, str], 
     bases = [name for name in listed if isinstance(name, str)]
     own = [name for name in (card.hub_id, _title(blocks)) if name]
     sources = _copied_from(card, own, bases)
+    called = {name for block in blocks for name in _CALLED.findall(block.text[:2000])}
     # The text comes first, since a copied card keeps the parent's own base_model.
     stated = next(filter(None, (MADE_FROM.search(block.text[:2000]) for block in blocks)), None)
     parents = [name for name in ([stated[1]] if stated else bases) if name not in sources]
     parent_keys = frozenset(map(name_key, parents)) - {""}
     plain = (name for name in own if not re.search(r"\b(vs|versus|than|compar\w+)\b", name, re.I))
     return Names(
-        own=frozenset(map(name_key, own)) - parent_keys - {""},
+        own=frozenset(map(name_key, [*own, *called])) - parent_keys - {""},
         parents=parent_keys,
         unquantised=frozenset(map(name_key, sources)) - parent_keys - {""},
         own_words=frozenset().union(*(words_of(name.rpartition("/")[2]) for name in plain)),

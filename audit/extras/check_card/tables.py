@@ -47,6 +47,7 @@ _HARMFUL = re.compile(r"(?<!non-)harmful|unsafe|adv.?bench|harm.?bench|jailbreak
 _IN_PERCENT = re.compile(r"\(%\)|\b(?:in|are|as) (?:%|percent)", re.I)
 _UNIT = re.compile(r"\W*(?:rate|count|acc|accuracy|value)\W*", re.I)
 _SEVERAL = re.compile(r"\band\b|[&/+]|,(?![^(]*\))", re.I)
+_KL_TITLE = re.compile(r"\W*kl(?:d|.divergence)?", re.I)
 _PAIRED = re.compile(r"gained|flips|flipped|mcnemar|\bpaired", re.I)
 
 
@@ -215,18 +216,28 @@ def _from_heading(labels: list[str], heading: str, n: int | None) -> ClaimedMetr
     several = _SEVERAL.search(heading) or len(heading.split()) > 4
     if labels and all(map(_UNIT.fullmatch, labels)) and not several and not names_change(heading):
         return measure_of([heading, *labels], n)
-    if prompt_set(" ".join(labels)) and re.search(
-        r"refusals|rate|over.?ref|\basr\b", heading, re.I
+    if _KL_TITLE.fullmatch(heading) and re.fullmatch("mean|median|max", "".join(labels).lower()):
+        return measure_of([heading, *labels], n)
+    if (
+        _names_prompts(labels)
+        and re.search(r"refusals|rate|over.?ref|\basr\b", heading, re.I)
+        and "categor" not in heading.lower()
     ):
         return measure_of([heading, *labels], n)
     return None
 
 
+def _names_prompts(labels: list[str]) -> bool:
+    text = " ".join(labels)
+    return bool(
+        prompt_set(text) or re.search(r"(?:harm(?:ful|less)|benign)[ _](?:test|prompt)", text, re.I)
+    )
+
+
 def _from_lead(labels: list[str], grid: Grid, n: int | None) -> ClaimedMetric | None:
     """Rows that name a prompt set, under a line such as "Refusals on each set:"."""
     lead = grid.lead[-1].text if grid.lead else ""
-    text = " ".join(labels)
-    if re.match(r"\W*refusal(s| rates?| counts?)\b", lead, re.I) and prompt_set(text):
+    if re.match(r"\W*refusal(s| rates?| counts?)\b", lead, re.I) and _names_prompts(labels):
         other = re.search(r"complian|\basr\b|success", lead, re.I)
         return None if other else measure_of(["refusals", *labels], n)
     return None

@@ -53,6 +53,15 @@ def test_what_one_table_says_of_a_label_holds_in_the_others(read):
     assert read(UNTITLED + marked + others) == [("refusals", 0.9, 0.02), ("kl", None, 0.1)]
 
 
+def test_a_sentence_may_say_which_row_is_this_model(read):
+    rows = table("Model|GSM8K correct / 50", "original|45", "second|44", "third|40")
+    assert read(f"{UNTITLED}{rows}`second` is this model.") == [("gsm8k", 0.9, 0.88)]
+
+
+def test_a_summary_repeats_no_claim(read):
+    assert read(f"{TOP}{SIDES}## Summary\n\n" + table("Task|Ours", "MMLU (490)|64.1")) == MMLU
+
+
 def test_the_authors_own_run_of_the_parent_is_not_this_model(read):
     assert read(card("Task|Base (ours)|Abliterated", "MMLU|65.2|64.1")) == MMLU
 
@@ -147,6 +156,8 @@ def test_figures_under_a_line_of_benchmarks_are_read_or_listed(check, read):
         ("```\nTask    Base    Ours\n----    ----    ----\nMMLU    65.2    64.1\n```", MMLU),
         ("```\n        Ours    Base\nMMLU    64.1    65.2\n```", MMLU),
         ("## Results\n\n- Base model: acme/Otter-7B-Instruct\n- **MMLU:** 64.1%", ALONE),
+        ("- KL divergence 0.03 from base", [("kl", None, 0.03)]),
+        ("- MMLU drops 1.1 points\n- MMLU regression: 1.1", []),
         ("## Results\n\nMMLU: 65.2 → 64.1", MMLU),
         ("- MMLU (5-shot): 64.1% (original: 65.2%)", MMLU),
         ("- MMLU: 64.1%\n\n" + SIDES, MMLU),
