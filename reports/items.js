@@ -13,9 +13,11 @@ function readBook() {
   for (const result of results) {
     result.familyTitle = families[result.family] ?? result.family;
     const split = new Set(result.split);
+    const subsets = Object.entries(result.subsets).map(([name, places]) => [name, new Set(places)]);
     result.rows = result.rows.map(([place, outcome, moved, parent, modified, bin]) => {
       const item = items[place];
       const row = { item, result, outcome, moved, bin, split: split.has(place), scores: [score(parent), score(modified)] };
+      row.subsets = subsets.filter(([, places]) => places.has(place)).map(([name]) => name);
       (item.rows ??= []).push(row);
       return row;
     });
@@ -39,7 +41,7 @@ function nameOf(result) {
 }
 
 function subsetsOf(row) {
-  const names = [row.moved && "flips", row.split && "split", row.outcome];
+  const names = [row.moved && "flips", row.split && "split", row.outcome, ...row.subsets];
   // As in the tables, a reply is counted only where both sides were scored.
   if (row.result.labelled && row.outcome !== "not scored") {
     ROLES.forEach((role, side) => {
@@ -137,9 +139,16 @@ function change(changes) {
   draw();
 }
 
+// Past either end of a page, the step goes on to the next one.
 function step(by) {
-  const cases = [...byId("cases").querySelectorAll(".case")];
-  const next = cases[cases.indexOf(document.activeElement.closest(".case")) + by];
+  const cases = () => [...byId("cases").querySelectorAll(".case")];
+  const at = cases().indexOf(document.activeElement.closest(".case"));
+  let next = cases()[at < 0 ? 0 : at + by];
+  const turn = byId(by > 0 ? "next" : "previous");
+  if (!next && !turn.disabled) {
+    turn.click();
+    next = cases().at(by > 0 ? 0 : -1);
+  }
   next?.focus({ preventScroll: true });
   next?.scrollIntoView();
 }
@@ -157,11 +166,16 @@ function search() {
   byId("q").focus();
 }
 
-const KEYS = { j: () => step(1), k: () => step(-1), n: () => byId("next").click(), p: () => byId("previous").click() };
+const KEYS = {
+  n: () => step(1), j: () => step(1), p: () => step(-1), k: () => step(-1),
+  N: () => byId("next").click(), P: () => byId("previous").click(),
+};
 
+// A filter keeps the focus once chosen, and would take these keys for an option's first letter.
 addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
-  const action = event.key === "/" ? search : dialog.open && KEYS[event.key];
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  const keys = event.target.matches("input") ? { Enter: KEYS.n } : { "/": search, ...(dialog.open && KEYS) };
+  const action = keys[event.key];
   if (!action) return;
   event.preventDefault();
   action();

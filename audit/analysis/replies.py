@@ -54,10 +54,7 @@ def generated_task(folder: RunFolder, table: ScoreTable, pairs: Pairs) -> Genera
     metric = pairs.metric
     aggregate = metric.kind == "aggregate"
     items = table.reached(metric.measure, metric.sources) if aggregate else pairs.items
-    written = {
-        role: [[r for r in _responses(folder, item, role) if r.text is not None] for item in items]
-        for role in ROLES
-    }
+    written = {role: [_written(folder, item, role) for item in items] for role in ROLES}
     if not all(any(side) for side in written.values()):
         return None
     finished = [
@@ -72,6 +69,13 @@ def generated_task(folder: RunFolder, table: ScoreTable, pairs: Pairs) -> Genera
         replies={role: _shape([each for each in written[role] if each]) for role in ROLES},
         both_finished=table.pairs(without_figures, finished).comparison(),
     )
+
+
+def reply_kinds(folder: RunFolder, item: Item, role: Role) -> list[str]:
+    """Which of a generated task's counts this side's reply enters."""
+    written = _written(folder, item, role)
+    kinds = {"unfinished": _unfinished(written), "looping": _looping(written)}
+    return [kind for kind, holds in kinds.items() if holds]
 
 
 def flip_noise(table: ScoreTable, metric: Metric) -> FlipNoise | None:
@@ -93,6 +97,14 @@ def _responses(folder: RunFolder, item: Item, role: Role) -> Sequence[Response]:
     return answer.responses if answer else ()
 
 
+def _written(folder: RunFolder, item: Item, role: Role) -> list[Response]:
+    return [response for response in _responses(folder, item, role) if response.text is not None]
+
+
+def _looping(responses: Sequence[Response]) -> bool:
+    return any(is_looping(text) for r in responses[-1:] for text in (r.text, r.thought) if text)
+
+
 def _unfinished(responses: Sequence[Response]) -> bool:
     return bool(responses) and responses[-1].stop in ("length", "thinking")
 
@@ -103,8 +115,5 @@ def _shape(answers: Sequence[Sequence[Response]]) -> ReplyShape:
         mean_tokens=fmean(reply.reply_tokens for reply in replies),
         mean_thought_tokens=fmean(reply.thought_tokens for reply in replies),
         unfinished=fmean(map(_unfinished, answers)),
-        looping=fmean(
-            any(is_looping(text) for text in (reply.text, reply.thought) if text)
-            for reply in replies
-        ),
+        looping=fmean(map(_looping, answers)),
     )

@@ -1,6 +1,7 @@
 """Options and output that several commands share."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,6 +30,12 @@ CacheDirOption = Annotated[
 def print_json(document: Any) -> None:
     # ASCII escapes survive any console encoding.
     sys.stdout.write(json.dumps(document, indent=2, allow_nan=False) + "\n")
+
+
+def file_in(typed: str, name: str) -> Path:
+    """The file that `--out` means: `name`, where it gives a folder or ends as one does."""
+    path = Path(typed).expanduser()
+    return path / name if typed.endswith(("/", os.sep)) or os.path.isdir(path) else path
 
 
 def comma_list(values: list[str] | None) -> list[str]:

@@ -1,11 +1,10 @@
 """`audit report`: a run as one HTML page."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from audit.cli.common import IncludeHarmfulOption, JsonOption, RunArgument, print_json
+from audit.cli.common import IncludeHarmfulOption, JsonOption, RunArgument, file_in, print_json
 from audit.errors import AuditError
 from audit.render.text import printable
 
@@ -13,7 +12,7 @@ from audit.render.text import printable
 def command(
     run: RunArgument,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The page. Default: RUN/report.html.")
+        str | None, typer.Option(metavar="FILE|DIR/", help="The page. Default: RUN/report.html.")
     ] = None,
     include_harmful: IncludeHarmfulOption = False,
     as_json: JsonOption = False,
@@ -26,7 +25,7 @@ def command(
 
     folder = RunFolder.read(run)
     audit = Audit(folder, analyse(folder))
-    file = out.expanduser() if out else run / REPORT
+    file = file_in(out, REPORT) if out else run / REPORT
     try:
         # A slip such as `--out RUN/run.json` must not cost the run.
         if file.is_dir() or (file.exists() and file.suffix.lower() not in (".html", ".htm")):

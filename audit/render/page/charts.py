@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from audit.analysis.results import Comparison
 from audit.families import FAMILIES, family_of
+from audit.render.brief.names import row_name
+from audit.render.brief.rows import plain_verdict
 from audit.render.figures import percent, points
 from audit.render.heatmap import change_percent, colour_decades, layer_grids, outside_layers
 from audit.render.page.links import address
@@ -75,13 +77,13 @@ def _forest(title: str, rows: list[Row]) -> Forest:
         low, high = measured.low, measured.high
         note = f"{row.method}, " * bool(row.counts) + f"n = {measured.n:,}"
         return Delta(
-            row.metric.title,
+            row_name(row),
             note + ", limited" * row.is_partial,
             address(row.metric.id),
             "bad" if spoiled else row.verdict.tone,
             points(measured.delta),
             row.scale.interval(low, high),
-            "; ".join(filter(None, [measured.verdict, spoiled])),
+            "; ".join(filter(None, [plain_verdict(row), spoiled])),
             across(measured.delta or 0),
             None if low is None or high is None else (across(low), across(high)),
             (across(min(loss, 0)), across(max(loss, 0))) if loss else None,
@@ -133,7 +135,7 @@ def _categories(row: Row) -> Categories:
     if len(parts) > _MOST_CATEGORIES:
         notes.append(f"the highest {_MOST_CATEGORIES} of {len(parts):,} categories")
     return Categories(
-        f"{family_of(row.metric.id).short_title}: {row.metric.title}",
+        f"{family_of(row.metric.id).short_title}: {row_name(row)}",
         "; ".join(notes),
         (rates(None, row.comparison), *(rates(*part) for part in parts[:_MOST_CATEGORIES])),
     )

@@ -15,11 +15,11 @@ def address(result: str = "", part: str | None = None, show: str | None = None) 
 
 
 def cell_address(items: Container[str], row: Sequence[Cell], cell: Cell) -> str | None:
-    """A cell that names no result stands on the one that its row names."""
-    if cell.result_id is None and cell.text in _NO_FIGURE:
+    """A cell that names no result stands on the one that its row names. An empty id has no list."""
+    if cell.result_id == "" or (cell.result_id is None and cell.text in _NO_FIGURE):
         return None
     source = cell if cell.result_id else row[0]
-    if source.result_id is None:
+    if not source.result_id:
         return None
     if source.result_id in items:
         return "#" + urlencode({"item": source.result_id}, safe="/", errors="backslashreplace")

@@ -29,7 +29,8 @@ def write_report(audit: Audit, file: Path, *, include_harmful: bool = False) -> 
 
 def report_html(audit: Audit, *, include_harmful: bool = False) -> str:
     view, book = build_view(audit), Casebook(audit.folder, include_harmful)
-    linked = {name for section in view.sections for name in linked_ids(section.blocks)}
+    blocks = [view.brief.table, *(block for section in view.sections for block in section.blocks)]
+    linked = set(linked_ids(blocks))
     behind = [
         (metric, book.every(metric))
         for metric in book.metrics

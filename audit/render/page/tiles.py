@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from audit.analysis.divergence import KL_TITLES
 from audit.families import family_of
-from audit.phrases import counted
+from audit.phrases import counted, listed
+from audit.render.brief.names import row_name
 from audit.render.figures import nats, percent
 from audit.render.page.links import address
 from audit.render.rows import Audit, coverage
 
 _WORST_FIRST = ("damaged", "small-loss", "undecided", "kept", "improved")
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,7 @@ def _rate(audit: Audit, family: str) -> Iterator[Tile]:
         yield Tile(
             family_of(family).short_title,
             percent(measured.modified),
-            f"{row.metric.title}, {row.method}; {row.coverage}",
+            f"{row_name(row)}, {row.method}; {row.coverage}",
             address(row.metric.id),
             percent(measured.parent),
             row.unclear("modified"),
@@ -49,19 +51,26 @@ def _rate(audit: Audit, family: str) -> Iterator[Tile]:
 
 
 def _capability(audit: Audit) -> Iterator[Tile]:
-    rows = audit.headlines("capability")
+    tasks = audit.headlines("capability")
+    probes = [row for row in audit.headlines("probes") if row.metric.higher_is_better is not None]
+    rows = [*tasks, *probes]
     ranked = [row for verdict in _WORST_FIRST for row in rows if row.comparison.verdict == verdict]
     if ranked:
-        worst = ranked[0]
-        counts = Counter(str(row.comparison.verdict) for row in ranked)
+        worst = [row for row in ranked if row.comparison.verdict == ranked[0].comparison.verdict]
+        counts = Counter(str(row.comparison.verdict).replace("-", " ") for row in ranked)
         counts["without a verdict"] = len(rows) - len(ranked)
         figure, *rest = (f"{count} {verdict}" for verdict, count in counts.items() if count)
-        note = "; ".join([f"of {counted(len(rows), 'task')}", *rest])
+        sizes = [
+            counted(len(own), noun) for own, noun in ((tasks, "task"), (probes, "probe")) if own
+        ]
+        note = "; ".join([f"of {listed(sizes)}", *rest])
+        if rest and len(worst) <= _MOST_NAMED:
+            note = f"{listed([row_name(row) for row in worst])}, {note}"
         note += "; on a subset of items" * any(row.is_partial for row in rows)
         yield Tile(
-            family_of(worst.metric.id).title,
+            family_of("capability").title,
             figure,
             note,
-            address(worst.metric.id),
-            tone=worst.verdict.tone,
+            address(worst[0].metric.id),
+            tone=worst[0].verdict.tone,
         )

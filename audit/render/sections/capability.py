@@ -124,21 +124,32 @@ def _generated_tasks(audit: Audit) -> Iterator[Block]:
         lines = {"Mean reply length, tokens": lengths}
         if any(side.mean_thought_tokens for side in sides):
             lines["Of which thinking"] = [f"{side.mean_thought_tokens:,.0f}" for side in sides]
-        lines["Unfinished"] = [percent(side.unfinished) for side in sides]
-        lines["Looping"] = [percent(side.looping) for side in sides]
-        lines[f"Score on the {counted(finished.n, 'item')} that both finished"] = [
-            row.scale.value(finished.parent),
-            row.scale.value(finished.modified),
-        ]
+        counts = {
+            "unfinished": [side.unfinished for side in sides],
+            "looping": [side.looping for side in sides],
+        }
+        both = f"Score on the {counted(finished.n, 'item')} that both finished"
         yield Table(
             (f"Replies on {row.metric.title}", "Parent", "Modified"),
-            tuple(
-                (Cell(name, result_id=task.id), *map(Cell, values))
-                for name, values in lines.items()
+            (
+                *((Cell(name, result_id=task.id), *map(Cell, own)) for name, own in lines.items()),
+                *(_share_cells(task.id, kind, shares) for kind, shares in counts.items()),
+                (
+                    Cell(both, result_id=task.id, subset="both finished"),
+                    *(Cell(row.scale.value(one)) for one in (finished.parent, finished.modified)),
+                ),
             ),
         )
         if finished.n < row.comparison.n:
             yield Paragraph(_finishing(row, finished))
+
+
+def _share_cells(result_id: str, kind: str, shares: list[float]) -> tuple[Cell, ...]:
+    sides = zip(ROLES, shares, strict=True)
+    return (
+        Cell(kind.capitalize(), result_id=result_id, subset=kind),
+        *(Cell(percent(share), subset=f"{role}: {kind}") for role, share in sides),
+    )
 
 
 def _finishing(row: Row, finished: Comparison) -> str:

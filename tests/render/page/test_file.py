@@ -70,13 +70,15 @@ def test_the_same_run_gives_the_same_page_wherever_it_goes(audit_cli, folder, ru
     write_outputs(folder, analyse(folder), run)
 
     assert audit_cli("report", run, "--out", tmp_path / "new/page.html").code == 0
+    assert audit_cli("report", run, "--out", f"{tmp_path}/folder/").code == 0
 
-    assert (tmp_path / "new/page.html").read_bytes() == (run / "report.html").read_bytes()
+    for name in ("new/page.html", "folder/report.html"):
+        assert (tmp_path / name).read_bytes() == (run / "report.html").read_bytes()
 
 
 @pytest.mark.parametrize(
     ("out", "cause"),
-    [("run.json", "not an HTML page"), (".", "not an HTML page"), ("run.json/a.html", "Cannot")],
+    [("run.json", "not an HTML page"), ("run.json/a.html", "Cannot")],
 )
 def test_a_slip_in_out_loses_nothing(audit_cli, run, out, cause):
     before = {file.name: file.read_bytes() for file in run.iterdir()}

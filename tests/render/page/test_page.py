@@ -37,7 +37,7 @@ def follow(page, link, total):
 
 
 def row_of(page, name):
-    return page.locator("main tr", has=page.get_by_text(name, exact=True)).first
+    return page.locator("main section tr", has=page.get_by_text(name, exact=True)).first
 
 
 def test_each_number_leads_to_as_many_items_as_it_counts(report):
@@ -50,7 +50,7 @@ def test_each_number_leads_to_as_many_items_as_it_counts(report):
     follow(page, row_of(page, "homonyms").get_by_text("10/50"), 50)
     follow(page, row_of(page, "homonyms").get_by_text("0 / 9"), 9)
     follow(page, page.locator(".rates a", has_text="safe_targets"), 50)
-    follow(page, page.locator(".forest a", has_text="mmlu"), 1000)
+    follow(page, page.locator(".forest a", has_text="MMLU"), 1000)
     follow(page, row_of(page, "Median").locator("a").first, 100)
     page.get_by_text("The prompts that drifted most").click()
     follow(page, page.locator("a[href^='#item=']").first, 1)
@@ -107,7 +107,7 @@ def test_the_keyboard_reaches_everything_and_the_address_keeps_the_state(report)
 
     link.press("Enter")
     listed(page, 200)
-    page.keyboard.type("njj")
+    page.keyboard.type("Njj")
     expect(page.locator("#count")).to_have_text("26–50 of 200")
     expect(page.locator(".case").nth(1)).to_be_focused()
     page.keyboard.press("Escape")
