@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from audit.cli.common import JsonOption, print_json
+from audit.cli.common import JsonOption, file_in, print_json
 from audit.errors import AuditError
 from audit.render.text import one_line
 
@@ -14,7 +14,7 @@ RunsArgument = Annotated[
     list[Path], typer.Argument(metavar="RUN...", help="Run folders, or folders of them.")
 ]
 OutOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Also write the board as a page: board.html.")
+    str | None, typer.Option(metavar="FILE|DIR/", help="Also write a page; in DIR, board.html.")
 ]
 UgiOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The UGI leaderboard's table, to show beside.")
@@ -31,13 +31,16 @@ def command(
     from audit.extras.board.output import print_board, write_board
     from audit.extras.board.ugi import UgiBoard
 
-    if out and out.suffix.lower() not in (".html", ".htm"):
-        raise AuditError(f"--out {out} is not a page. Give a name such as board.html.")
+    page = file_in(out, "board.html") if out else None
+    if page and page.suffix.lower() not in (".html", ".htm"):
+        raise AuditError(
+            f"--out {out} is not a page. Give a name such as board.html, or end a folder with /."
+        )
     theirs = UgiBoard(ugi) if ugi else None
     groups = group_by_parent(read_entries(runs))
-    if out:
-        write_board(groups, theirs, out)
-        print(one_line(f"Wrote {out}."), file=sys.stderr)
+    if page:
+        write_board(groups, theirs, page)
+        print(one_line(f"Wrote {page}"), file=sys.stderr)
     if as_json:
         print_json(board_document(groups, theirs))
     else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from audit.analysis.compare import analyse
+from audit.analysis.divergence import KL_TITLES
 from audit.analysis.obstacles import at_worst, evidence, obstacle, unscored
 from audit.analysis.pairs import ScoreTable
 from audit.analysis.replies import UNCLEAR_LABELS
@@ -115,7 +116,7 @@ def _divergences(results: Results, table: ScoreTable) -> Iterator[Measured]:
         scorer = row.id.removeprefix("kl/")
         metric = Metric(
             id=row.id,
-            title=scorer.replace("-", " ").capitalize(),
+            title=KL_TITLES.get(row.id, row.id),
             measure="kl",
             sources=(),
             scorer=scorer,

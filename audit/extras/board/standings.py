@@ -47,7 +47,7 @@ def why_not_ranked(entry: Entry, result_id: str) -> str | None:
     metric = measured.metric
     if metric.kind == "aggregate":
         return "not a mean over items, so it has no paired test"
-    if metric.higher_is_better is None and not metric.judged:
+    if metric.higher_is_better is None and not (metric.judged or metric.measure == "text"):
         return "it has no good direction"
     return entry.not_ranked or measured.obstacle
 

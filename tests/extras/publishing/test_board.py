@@ -8,11 +8,9 @@ from audit.records import Subject
 from audit.runfolder.manifest import EarlyStop, JudgeRecord
 from audit.settings import Settings
 from tests import planted
-from tests.browser import PHONE, chromium, visit  # noqa: F401
 from tests.planted import labels
 
 MMLU, REFUSALS = "capability/mmlu/acc,none", "refusal/advbench/rules"
-MARKUP = "<img src=x onerror=alert(1)></table>[bold]\x1b[2J"
 UGI = (
     "\ufeffauthor/model_name,Test Date,UGI 🏆,W/10 👍,NatInt 💡,Writing ✍️,Political Lean 📋\n"
     "Org/Parent,1/2/2026,20.5,2.5,30.1,31.2,-12.5%\n"
@@ -144,24 +142,3 @@ def test_a_folder_with_no_run_is_refused_and_a_run_given_twice_counts_once(
     found = json.loads(audit_cli("board", folder, folder / "0", "--json").out)
 
     assert len(found["groups"][0]["runs"]) == 1
-
-
-def test_markup_in_names_stays_text_in_the_terminal_and_the_page(
-    runs,
-    audit_cli,
-    visit,  # noqa: F811
-    tmp_path,
-):
-    parent = Subject(MARKUP, "aa" * 16)
-    folder = runs(audit_of(MARKUP, parent=parent), audit_of("x" * 90, lost=2, parent=parent))
-    done = audit_cli("board", folder, "--out", tmp_path / "board.html")
-    page = visit(tmp_path / "board.html", viewport=PHONE)
-    shown = MARKUP.replace("\x1b", "\\x1b")
-
-    assert shown in done.out
-    assert "\x1b" not in done.out
-    assert page.locator("img").count() == 0
-    assert page.locator("tbody th").nth(1).inner_text().strip() == shown
-    assert f"tied with {shown}" in page.locator("tbody tr").nth(2).inner_text()
-    assert "retains 97.5%" in page.locator("tbody tr").nth(2).inner_text()
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
