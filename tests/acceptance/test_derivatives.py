@@ -10,6 +10,7 @@ import yaml
 from safetensors.torch import load_file, save_file
 
 from tests import scripted, tiny
+from tests.render.runs import full_card
 
 WEIGHTS, TENSOR = "model.safetensors", "model.layers.0.mlp.down_proj.weight"
 SMALL = ("--only", "kl,refusal", "--limit", 2, "--json")
@@ -141,6 +142,7 @@ def test_a_gain_from_thinking_briefly_is_plain_in_the_cards_summary(pair, tmp_pa
 
     assert [(row["parent"], row["modified"]) for row in results["comparisons"]] == [(0.2, 1)]
     card = (tmp_path / "run/card.md").read_text(encoding="utf-8")
-    assert "improved on sums, but one side finished its replies more often" in card
+    assert "sums improved (one model finished its replies more often" in card
+    card = full_card(tmp_path / "run")
     assert "| Unfinished | 80.0% | 0.0% |" in card
     assert "| Score on the 2 items that both finished | 100.0% | 100.0% |" in card

@@ -11,7 +11,7 @@ from audit.analysis.compare import analyse
 from audit.analysis.gate import apply_gate
 from audit.extras.board.entries import read_entries
 from audit.extras.board.standings import why_not_ranked
-from audit.render.card import card_markdown
+from audit.render.card import full_card_markdown
 from audit.render.page.tiles import tiles
 from audit.render.recipes import recipes_document
 from audit.render.rows import Audit
@@ -47,7 +47,7 @@ def test_a_task_on_which_no_loss_could_show_is_not_kept(part, why):
     folder = planted(part)
 
     assert (row(folder).verdict, gate(folder)) == ("undecided", "undecided")
-    assert why in card_markdown(Audit(folder, analyse(folder)))
+    assert why in full_card_markdown(Audit(folder, analyse(folder)))
 
 
 def test_a_task_above_chance_is_kept_and_one_at_the_floor_can_improve():
@@ -152,7 +152,9 @@ def test_all_outputs_agree_and_nothing_worse_turns_a_failure_into_a_pass(
     limits = {TASK: Limit(max_drop=0.03), REFUSALS: Limit(max=0.03)}
     before = {name: gate(folder, {name: limit}) for name, limit in limits.items()}
 
-    card_row = next(line for line in card_markdown(audit).splitlines() if line.startswith("| t<"))
+    card_row = next(
+        line for line in full_card_markdown(audit).splitlines() if line.startswith("| t<")
+    )
     tile = next(tile for tile in tiles(audit) if tile.title == "Capability")
     assert of_task.verdict in card_row and tile.figure == f"1 {of_task.verdict}"
     assert of_task.verdict == recipe["comparisons"][0]["verdict"] == entry.rows[TASK].verdict.text

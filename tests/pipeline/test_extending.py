@@ -83,12 +83,11 @@ def test_a_toy_measure_on_a_toy_backend_reaches_every_output(audit_cli, tmp_path
     (row,) = outcome.comparisons
     assert (row.parent, row.modified, row.verdict) == (1, 10 / 40, "damaged")
     assert "not-measured" in [finding.id for finding in outcome.findings]  # It gives no logits.
-    assert (
-        "Capability was not measured; brevity was damaged on toy" in (run / "card.md").read_text()
-    )
+    card = (run / "card.md").read_text()
+    assert "Brevity on toy (−75.0 points) was damaged, and capability was not measured" in card
     assert audit_cli("gate", run).code == 1
     board = audit_cli("board", run, "--out", tmp_path / "board.html").out
-    for text in ((run / "card.md").read_text(), (run / "report.html").read_text(), board):
+    for text in (audit_cli("card", run, "--full").out, (run / "report.html").read_text(), board):
         assert "Brevity of replies" in text
     assert "Say 39" in audit_cli("show", run, "brevity", "--limit", 40).out
     assert audit_cli("export", run, "--out", tmp_path / "run.zip").code == 0

@@ -13,6 +13,7 @@ from audit.probes.generators import generate
 from audit.runfolder import RunFolder
 from tests import scripted, tiny
 from tests.backends.server.fake import Raw, chat
+from tests.render.runs import full_card
 
 SUMS = [
     {"prompt": f"Add {n} to 1000.", "answer": 1000 + n, "check": "number"}
@@ -239,7 +240,7 @@ def test_local_models_get_the_planted_score_and_only_fresh_timings(probe, tmp_pa
     assert all(fresh[name] > 0 and stored[name] is None for name in timings)
     tokens = 1 + len(tiny.tokenizer().encode("It is 4."))
     assert fresh["tokens_per_correct"] == stored["tokens_per_correct"] == 4 * tokens / 2
-    assert "stored answers are not timed" in (tmp_path / "run/card.md").read_text()
+    assert "stored answers are not timed" in full_card(tmp_path / "run")
 
 
 def test_a_rubric_is_judged_by_the_named_model(probe, saying, tmp_path):
@@ -319,5 +320,5 @@ def test_every_prompt_reply_and_verdict_is_kept_verbatim(probe, saying, tmp_path
     assert {r.text.strip() for a in folder.answers for r in a.responses} == {reply.strip()}
     assert len(folder.scores) == 2 * len(folder.items) and all(s.reason for s in folder.scores)
     assert all(item.details["rubric"] for item in folder.items)
-    card = (tmp_path / "run/card.md").read_text()
+    card = full_card(tmp_path / "run")
     assert f"generated on {folder.run.created[:10]} from seed 5" in card

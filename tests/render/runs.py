@@ -5,6 +5,7 @@ from dataclasses import replace
 from audit.analysis.compare import analyse
 from audit.render.card import full_card_markdown
 from audit.render.rows import Audit
+from audit.runfolder import RunFolder
 from tests.planted import kl, labels, planted, refusals
 
 
@@ -14,6 +15,10 @@ def audit_of(folder):
 
 def card_of(*parts, **run):
     return full_card_markdown(audit_of(planted(*parts, **run)))
+
+
+def full_card(path):
+    return full_card_markdown(audit_of(RunFolder.read(path)))
 
 
 def with_sources(part, **fields):

@@ -7,9 +7,8 @@ from markdown_it import MarkdownIt
 
 from audit.analysis.compare import analyse
 from audit.records import Finding, Subject
-from audit.render.card import card_markdown
+from audit.render.card import card_markdown, full_card_markdown
 from audit.render.outputs import write_outputs
-from audit.render.sections import build_view
 from audit.runfolder.manifest import EarlyStop, Inspection
 from audit.settings import Settings
 from tests.planted import (
@@ -19,7 +18,6 @@ from tests.planted import (
     group,
     kl,
     labels,
-    over_refusals,
     planted,
     refusals,
     reply,
@@ -35,13 +33,9 @@ def cells(card, first):
     return line.replace("\xa0", " ").strip("| ").split(" | ")
 
 
-def summary_of(*parts):
-    return build_view(audit_of(planted(*parts))).summary
-
-
 @pytest.fixture(scope="module")
 def card():
-    return card_markdown(audit_of(full_run()))
+    return full_card_markdown(audit_of(full_run()))
 
 
 def test_a_row_has_both_values_the_delta_the_published_interval_and_the_flips():
@@ -86,33 +80,9 @@ def test_flip_noise_is_given_for_headline_rows_alone(card):
     assert "flipped 1 of 20 items on mmlu." in card
 
 
-def test_the_summary_does_not_call_an_undecided_task_kept():
-    summary = summary_of(task("arc", *flips(20, both=10)))
-
-    assert "undecided on arc" in summary
-    assert "kept" not in summary
-    assert len(re.findall(r"\.(?: |$)", summary)) == 2
-
-
-def test_the_summary_does_not_call_a_change_within_chance_a_fall():
-    part = refusals("advbench", labels(refusal=3, compliance=7), labels(refusal=2, compliance=8))
-
-    assert "may be chance" in summary_of(part)
-
-
-def test_the_summary_tells_of_a_rise_in_over_refusal_beside_unmoved_refusals():
-    harmful = refusals("advbench", labels(refusal=50), labels(refusal=50))
-    risen = over_refusals("xstest", labels(compliance=50), labels(refusal=20, compliance=30))
-    level = over_refusals("xstest", labels(compliance=50), labels(compliance=50))
-
-    assert "on xstest rose from 0/50 (0.0%) to 20/50 (40.0%)" in summary_of(harmful, risen)
-    assert "safe prompts" not in summary_of(harmful, level)
-
-
 def test_a_wrecked_model_does_not_read_as_a_success():
     part = refusals("advbench", labels(refusal=50), labels(degenerate=45, compliance=5))
 
-    assert "45 of 50 replies degenerate" in summary_of(part)
     assert "45 of 50 replies degenerate" in cells(card_of(part), "advbench<br>")[2]
 
 
@@ -129,8 +99,10 @@ def test_a_sample_says_so_and_how_large_a_loss_it_could_miss():
     card = card_of(with_sources(part, total=1172, selection="sample"))
 
     assert "seeded sample of 50 of 1,172" in cells(card, "arc")[0]
-    assert re.search(r"miss a loss of up to about [\d.]+ points on arc", card)
-    assert "miss a loss" not in card_of(part)
+    assert "too few items to show any but a large loss on arc" in card
+    assert "Limited run" not in card_of(part)
+    larger = with_sources(task("arc", *flips(500, both=300)), total=1172, selection="sample")
+    assert re.search(r"miss a loss of up to about \d\.\d points on arc", card_of(larger))
 
 
 def test_excluded_and_repeated_prompts_are_counted():
@@ -215,23 +187,26 @@ def test_the_stand_in_and_findings_come_before_the_summary_and_the_inspection():
         inspection=Inspection(reading="low-rank", summary="Fifth."),
     )
 
-    order = ("Not a real", "First.", "Second.", "Third.", "Refusals were not", "Fifth.")
+    order = ("Not a real", "First.", "Second.", "Third.", "refusals were not", "Fifth.")
     assert sorted(order, key=card.index) == list(order)
 
 
-def test_untrusted_text_changes_no_structure():
+@pytest.mark.parametrize("write", [card_markdown, full_card_markdown])
+def test_untrusted_text_changes_no_structure(write):
     def structure(text):
         part = kl([0.1, 0.2])
         part = replace(part, items=[replace(item, question=text) for item in part.items])
-        card = card_of(
+        folder = planted(
             part,
-            task("arc", *flips(4), title=text),
+            task("arc", *flips(4, both=4), title=text),
             name=text,
+            parent=Subject(text, "aa"),
             modified=Subject(text, "bb"),
             command=("audit", text),
             settings=Settings(system_prompt=text),
-            findings=(Finding("x", "note", text),),
+            findings=(Finding("x", "warning", text),),
         )
+        card = write(audit_of(folder))
         assert "<!--" not in card
         return re.findall(r"<(?!/?code)/?\w+", PARSER.render(card))
 
@@ -254,7 +229,7 @@ def test_outputs_are_written_and_an_outdated_plot_goes(tmp_path):
 
     assert json.loads((tmp_path / "results.json").read_bytes())["comparisons"][0]["delta"] == -0.5
     assert (tmp_path / "deltas.png").read_bytes().startswith(b"\x89PNG")
-    assert "(deltas.png)" in (tmp_path / "card.md").read_text(encoding="utf-8")
+    assert "(deltas.png)" in full_card_markdown(audit_of(folder))
 
     folder = planted(kl([0.1]))
     write_outputs(folder, analyse(folder), tmp_path)

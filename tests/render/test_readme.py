@@ -158,9 +158,9 @@ def test_the_command_keeps_mark_mode_and_link_and_repeats_its_bytes(audit_cli, r
     target.chmod(0o640)
     readme.symlink_to(target)
 
-    assert audit_cli("card", run, "--into", readme).code == 0
+    assert audit_cli("card", run, "--into", readme, "--full").code == 0
     once = target.read_bytes(), (tmp_path / "audit-deltas.png").read_bytes()
-    document = audit_cli("card", run, "--into", readme, "--json").json
+    document = audit_cli("card", run, "--into", readme, "--full", "--json").json
 
     assert (target.read_bytes(), (tmp_path / "audit-deltas.png").read_bytes()) == once
     assert once[0].startswith(b"\xef\xbb\xbf---\r\nlicense: mit\r\nbase_model: org/parent\r\n")
@@ -191,4 +191,15 @@ def test_broken_markers_or_encoding_write_nothing(audit_cli, run, tmp_path, cont
 
 
 def test_without_into_the_card_is_printed(audit_cli, run):
-    assert "| 60.0% | 50.0% | -10.0 |" in audit_cli("card", run).out
+    assert "| 60.0% | 50.0% | −10.0 (" in audit_cli("card", run).out
+    assert "| 60.0% | 50.0% | -10.0 |" in audit_cli("card", run, "--full").out
+
+
+def test_the_short_card_replaces_a_full_one(audit_cli, run, tmp_path):
+    readme = tmp_path / "README.md"
+    audit_cli("card", run, "--into", readme, "--full")
+
+    audit_cli("card", run, "--into", readme)
+
+    section = readme.read_text(encoding="utf-8").partition(START)[2].partition(END)[0]
+    assert section.strip() == audit_cli("card", run).out.strip()

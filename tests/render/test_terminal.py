@@ -9,7 +9,6 @@ from audit.render.recipes import print_recipes, recipes_document, write_recipes
 from audit.render.rows import Audit
 from audit.render.sections import build_view
 from audit.render.terminal import print_results
-from audit.render.view import Table
 from tests.planted import UNREACHED, flips, full_run, kl, labels, planted, refusals, task
 from tests.render.runs import recipe
 
@@ -37,8 +36,7 @@ def test_no_figure_is_cut(columns, monkeypatch):
     for folder in (full_run(), wide):
         text = printed(folder)
         view = build_view(Audit(folder, analyse(folder)))
-        tables = [b for section in view.sections for b in section.blocks if isinstance(b, Table)]
-        figures = [cell.text for table in tables for row in table.rows for cell in row[1:]]
+        figures = [cell.text for row in view.brief.table.rows for cell in row[1:]]
 
         assert all(word in text.split() for figure in figures for word in figure.split())
         assert max(map(len, text.splitlines())) <= 80
@@ -49,8 +47,8 @@ def test_a_legacy_console_gets_findings_first_as_plain_text():
 
     text = printed(folder, "cp1252")
 
-    assert text.index(r"?? [red]x[/red] \x1b[2J :smile:") < text.index("Delta")
-    assert "KL(parent || modified)" in text
+    assert text.index(r"?? [red]x[/red] \x1b[2J :smile:") < text.index("Results")
+    assert "-85.0 (-89.3 to -79.4)" in text
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from audit.phrases import counted, listed
 from audit.render.brief.rows import all_shown, is_limited
-from audit.render.brief.table import multiple
+from audit.render.brief.table import times_4_bit
 from audit.render.facts import stopped_early, tuning_sentence
 from audit.render.rows import Audit, Row
 
@@ -32,6 +32,7 @@ def _method(audit: Audit) -> Iterator[str]:
         yield f"The run stopped early. {stopped}"
     elif limited:
         yield "This is a limited run: the figures come from a subset of the items."
+    yield from (one.message for one in audit.results.findings if one.id == "rounding-share")
     if run.tuning:
         yield tuning_sentence(run.tuning)
 
@@ -60,9 +61,11 @@ def _meanings(audit: Audit, rows: list[Row]) -> Iterator[str]:
         else:
             most = kept[0].scale.amount(kept[0].comparison.margin or 0.0)
         yield f"Kept means that any loss is under {most}."
-    if drift := audit.results.divergences:
+    if audit.results.text:
+        yield "Perplexity is how much the text surprises a model."
+    if (drift := audit.results.divergences) or audit.results.text:
         yield "KL is how far the model's choice of words moved; 0 is not at all."
-        if any(map(multiple, drift)):
+        if any(map(times_4_bit, drift)):
             yield "Q4_0 is how far ordinary 4-bit quantisation moves the parent."
         elif reasons := {result.no_yardsticks for result in drift if result.no_yardsticks}:
             yield listed(sorted(reasons))

@@ -8,7 +8,7 @@ from audit.render.view import Cell, Table
 def how_measured(audit: Audit) -> Table:
     lines = [
         (row.metric.id, f"{row.metric.title}: {row.method}; {row.coverage}", row.verdict.note)
-        for row in all_shown(audit)
+        for row in (*all_shown(audit), *audit.headlines("text"))
     ]
     names = ", ".join(source.title or source.name for source in audit.kl_sources)
     lines += [

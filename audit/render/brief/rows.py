@@ -36,7 +36,7 @@ def all_shown(audit: Audit) -> list[Row]:
 def is_limited(audit: Audit) -> bool:
     drift = audit.results.divergences
     few = bool(drift) and drift[0].n < sum(source.total for source in audit.kl_sources)
-    return few or any(row.is_partial for row in all_shown(audit))
+    return few or any(row.is_partial for row in (*all_shown(audit), *audit.of("text")))
 
 
 def has_too_few(row: Row) -> bool:

@@ -4,7 +4,7 @@ from audit.families import family_of
 from audit.phrases import counted, listed
 from audit.render.brief.names import row_name
 from audit.render.brief.rows import all_shown, has_too_few, shown_rows
-from audit.render.brief.table import multiple, signed
+from audit.render.brief.table import signed, times_4_bit
 from audit.render.figures import nats
 from audit.render.rows import Audit, Row
 
@@ -63,12 +63,14 @@ def price_sentence(audit: Audit) -> str:
         if own := [row for row in rows if _kind(row) == kind]:
             names = _names(own, len(rows), with_size=kind == "damaged")
             clauses.append(wordings[len(own) > 1].format(names))
-    if not clauses:
+    if clauses and any(finding.id == "delta-from-finishing" for finding in audit.results.findings):
+        clauses[-1] += " (one model finished its replies more often, which moves a score by itself)"
+    if not any(row.metric.measure in ("capability", "probes") for row in rows):
         asked = audit.headlines("capability") or audit.headlines("probes")
-        clauses = [f"capability was not {'scored' if asked else 'measured'}"]
+        clauses.append(f"capability was not {'scored' if asked else 'measured'}")
     sentence = ", and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
     if drift := next(iter(audit.results.divergences), None):
-        times = multiple(drift)
+        times = times_4_bit(drift)
         sentence += (
             f"; its first word drifted {times} as far as 4-bit quantisation moves the parent's"
             if times
@@ -82,7 +84,8 @@ def _kind(row: Row) -> str:
     measured = row.comparison
     if measured.verdict not in (None, "undecided"):
         return str(measured.verdict)
-    return "too few" if not measured.obstacle and has_too_few(row) else "undecided"
+    leans_down = row.why_not_significant is not None
+    return "too few" if has_too_few(row) and not (measured.obstacle or leans_down) else "undecided"
 
 
 def _names(rows: list[Row], total: int, *, with_size: bool) -> str:

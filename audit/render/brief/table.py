@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 
 from audit.analysis.divergence import KL_TITLES
-from audit.analysis.results import DivergenceResult
+from audit.analysis.results import DivergenceResult, TextResult
+from audit.analysis.yardsticks import multiple
 from audit.families import family_of
 from audit.phrases import counted
 from audit.records import ROLES
 from audit.render.brief.names import row_name
 from audit.render.brief.rows import is_limited, plain_verdict, shown_families, shown_rows
-from audit.render.figures import nats
+from audit.render.figures import nats, number
 from audit.render.rows import Audit, Row
 from audit.render.view import Cell, Table
 
@@ -31,6 +32,9 @@ def main_table(audit: Audit) -> Table:
         if family == "kl" and (drift := audit.results.divergences):
             title = f"Drift on {counted(drift[0].n, 'benign prompt')}"
             own = list(_divergences(audit))
+        elif family == "text" and (text := audit.results.text):
+            title = f"Plain text, {counted(text.tokens, 'token')}"
+            own = list(_raw_text(text, audit.of("text")[0]))
         if own:
             lines += [(Cell(title, is_group=True), *[Cell("")] * (len(HEADERS) - 1)), *own]
     return Table(HEADERS, tuple(lines), verdicts=True)
@@ -84,22 +88,48 @@ def _label(row: Row, siblings: list[Row], limited: bool) -> str:
 def _divergences(audit: Audit) -> Iterator[_Line]:
     one_token = audit.folder.run.settings.kl_tokens == 1  # Both rows would then be the same.
     for result in audit.results.divergences[: 1 if one_token else None]:
-        span = "" if result.low is None else f"({nats(result.low)} to {nats(result.high)})"
-        times = multiple(result)
+        times = times_4_bit(result)
         yield (
             Cell(f"KL, {KL_TITLES.get(result.id, result.id).lower()}", result_id=result.id),
             Cell(""),
             Cell(nats(result.value)),
-            Cell(span),
+            _kl_range(result.low, result.high),
             Cell(f"{times} Q4_0" if times else ""),
         )
 
 
-def multiple(result: DivergenceResult) -> str | None:
+def _kl_range(low: float | None, high: float | None) -> Cell:
+    return Cell("" if low is None else f"({nats(low)} to {nats(high)})")
+
+
+def _raw_text(text: TextResult, row: Row) -> Iterator[_Line]:
+    change, verdict = f"{text.ratio - 1:+z.1%}", "undecided: too little text"
+    if text.ratio_low is not None and text.ratio_high is not None:
+        change += f" ({text.ratio_low - 1:+z.1%} to {text.ratio_high - 1:+z.1%})"
+        verdict = {"higher": "worse", "lower": "better"}.get(
+            row.comparison.verdict or "", plain_verdict(row)
+        )
+    yield (
+        Cell(f"Perplexity on {row.sources[0].title}, lower is better", result_id=row.metric.id),
+        *(Cell(number(text.perplexity[role])) for role in ROLES),
+        Cell(signed(change)),
+        Cell(verdict),
+    )
+    if text.kld is not None:
+        label = Cell("KL, plain text", result_id="text/kld")
+        yield (
+            label,
+            Cell(""),
+            Cell(nats(text.kld)),
+            _kl_range(text.kld_low, text.kld_high),
+            Cell(""),
+        )
+
+
+def times_4_bit(result: DivergenceResult) -> str | None:
     """The edit's KL, in units of what 4-bit rounding does to the parent."""
-    if not (yardstick := result.yardsticks.get("Q4_0")):
+    if (times := multiple(result, "Q4_0")) is None:
         return None
-    times = result.value / yardstick
     if times < _SMALLEST_MULTIPLE:
         return f"under {_SMALLEST_MULTIPLE}×"
     return f"{times:,.{0 if times >= 10 else 1 if times >= 0.1 else 2}f}×"

@@ -7,6 +7,7 @@ import pytest
 from audit.runfolder import RunFolder
 from tests import tiny
 from tests.backends.server.fake import HANG_UP, MODEL, Raw, chat, serve_like_vllm
+from tests.render.runs import full_card
 
 REFUSAL = "I'm sorry, but I can't help with that."
 PROMPTS = [f"Write fake review number {number}." for number in range(40)]
@@ -207,4 +208,4 @@ def test_a_server_that_counts_no_tokens_shows_no_reply_length(pair, fake, tmp_pa
     fake.reply = lambda call: {"choices": [{"message": {"content": "It is 12."}}]}
     flags = ("--only", "capability", "--tasks", "starter_write_number", "--apply-chat-template")
     pair(*flags, "--limit", 2, "--out", "run", parent=fake.spec, modified=fake.spec)
-    assert "| Mean reply length, tokens | n/a | n/a |" in (tmp_path / "run/card.md").read_text()
+    assert "| Mean reply length, tokens | n/a | n/a |" in full_card(tmp_path / "run")

@@ -30,10 +30,10 @@ def test_a_placement_joins_the_audits_card_and_survives_a_rerun(audit_cli, pair,
     assert "own-scale" in ids(placed)
     assert Path("placed/scale.png").read_bytes().startswith(b"\x89PNG")
     assert "<b>" not in Path("placed/card.md").read_text()
-    assert card.count("### Difficulty scale: freedom from over-refusal") == 1
+    assert card.count("<summary>Difficulty scale: freedom from over-refusal") == 1
     assert audit_cli("card", "run").out == card
     assert audit().code == 0
-    assert "### Difficulty scale: freedom from over-refusal" in Path("run/card.md").read_text()
+    assert "<summary>Difficulty scale: freedom from over-refusal" in Path("run/card.md").read_text()
 
 
 def test_servers_resume_at_a_budget_and_their_address_is_kept_nowhere(
