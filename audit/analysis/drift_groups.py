@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from audit.analysis.divergence import KL_IDS, kl_values
+from audit.analysis.estimates import FEWEST_FOR_INTERVAL
 from audit.analysis.pairs import ScoreTable, cluster_numbers
 from audit.analysis.results import DriftGroup, DriftGroups, Grouping
 from audit.analysis.sample import Sample
 from audit.analysis.text_damage import script_of
 from audit.records import Item
 
-# Distinct prompts. A bootstrap of fewer knows too little of a long tail.
-FEWEST_FOR_INTERVAL = 8
 _LETTERS_READ = 2000
 
 

@@ -14,6 +14,8 @@ SAME_VALUE = 1e-4
 # The bootstrap redraws only what it saw. It is trusted alone once this many clusters vary.
 _ENOUGH_VARYING = 30
 _POWER = 0.8
+# Distinct prompts of a group, or chunks of text. A bootstrap of fewer misses too often.
+FEWEST_FOR_INTERVAL = 8
 
 
 def _errors_to_detect(tests: int) -> float:
@@ -74,6 +76,14 @@ class Shift:
         """A few prompts carry most of a KL, so however many vary, a sample may lack its largest."""
         largest = float(abs(sample.values).max())
         return replace(cls.of(sample, largest, (-math.inf, math.inf)), unseen_move=largest)
+
+    @classmethod
+    def of_means(cls, sample: Sample, bounds: Interval) -> "Shift | None":
+        """Each value averages many tokens, so an unseen one lies about as far out as those seen."""
+        if len(sample.values) < FEWEST_FOR_INTERVAL:
+            return None
+        farthest = float(abs(sample.values - sample.mean).max())
+        return replace(cls.of(sample, farthest, bounds), unseen_move=farthest)
 
     def interval(self, times: float = 1) -> Interval:
         below, above = self._reach(times)

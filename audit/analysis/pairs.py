@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -193,7 +193,7 @@ class Pairs:
         if self.metric.measure == "text":
             # No rate, however small. Against a reference that scores 0, a KL cannot fall.
             floor = -math.inf if self.parent.any() else 0.0
-            return replace(Shift.long_tailed(sample), bounds=(floor, math.inf))
+            return Shift.of_means(sample, (floor, math.inf))
         values = np.concatenate([self.parent, self.modified])
         if values.min() >= -SAME_VALUE and values.max() <= 1 + SAME_VALUE:
             return Shift.of(sample, 1.0, (min(lowest, sample.mean), max(1.0, sample.mean)))

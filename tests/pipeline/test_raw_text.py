@@ -69,11 +69,11 @@ def test_base_models_give_the_figures_of_a_forward_pass(pair, tmp_path, adds_bos
 
 
 def test_the_flag_is_enough_and_other_commands_read_the_run(pair, audit_cli, asked, tmp_path):
-    flags = ("--only", "kl", *FLAGS[2:], "--limit", 4, "--out", "run")
+    flags = ("--only", "kl", *FLAGS[2:], "--limit", 8, "--out", "run")
     assert pair(*flags).code == 0
     results = results_in(tmp_path / "run")
     kld = results["text"]["kld"]
-    assert results["divergences"] and results["text"]["chunks"] == 4
+    assert results["divergences"] and results["text"]["chunks"] == 8
 
     asked.clear()
     assert pair(*flags).code == 0
@@ -84,7 +84,7 @@ def test_the_flag_is_enough_and_other_commands_read_the_run(pair, audit_cli, ask
         assert audit_cli("gate", "run", "--policy", "policy.toml").code == code
     assert audit_cli("export", "run", "--out", "run.zip").code == 0
     figures = {row["id"]: row for row in audit_cli("verify", "run.zip", "--json").json["figures"]}
-    assert figures["text/kld"]["redone"] == 8
+    assert figures["text/kld"]["redone"] == 16
 
 
 @pytest.mark.parametrize(

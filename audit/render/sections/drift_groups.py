@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from audit.analysis.divergence import KL_TITLES
-from audit.analysis.drift_groups import FEWEST_FOR_INTERVAL
+from audit.analysis.estimates import FEWEST_FOR_INTERVAL
 from audit.analysis.results import DriftGroup, DriftGroups
 from audit.render.figures import MISSING, nats
 from audit.render.rows import Audit

@@ -25,6 +25,8 @@ def provenance(run: Run) -> Fold:
         for name, value in run.settings.model_dump(mode="json", exclude_none=True).items()
         if value not in ([], {}) and name != "chat_template_args"
     }
+    if not run.settings.text:
+        del settings["text_context"]
     if given := run.settings.template_assignments:
         settings["chat_template_args"] = without_folders(", ".join(given))
     tables = (

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from audit.families import family_of
 from audit.records import ROLES
-from audit.render.figures import MISSING, nats, number, percent
+from audit.render.figures import nats, number, percent
 from audit.render.rows import Audit
 from audit.render.view import Cell, Paragraph, Section, Table
 
@@ -51,4 +51,6 @@ def _ratio(value: float) -> str:
 
 
 def _interval(low: float | None, high: float | None, written: Callable[[float], str]) -> Cell:
-    return Cell(MISSING if low is None or high is None else f"[{written(low)}, {written(high)}]")
+    if low is None or high is None:
+        return Cell("too few chunks")
+    return Cell(f"[{written(low)}, {written(high)}]")
