@@ -8,7 +8,7 @@ from audit.analysis.results import DriftGroup, DriftGroups
 from audit.render.figures import MISSING, nats
 from audit.render.rows import Audit
 from audit.render.text import one_line
-from audit.render.view import Block, Cell, Fold, Paragraph, Section, Table
+from audit.render.view import Block, Cell, Paragraph, Section, Table
 
 _GROUPS_SHOWN = 20
 _NAME_CHARACTERS = 60
@@ -37,7 +37,7 @@ def where_it_drifts(audit: Audit) -> Section | None:
             " The set names no languages, so prompts are grouped by the writing system of most of "
             "their letters."
         )
-    return Section("Where it drifts", (Fold("KL by kind of prompt", (*blocks, Paragraph(legend))),))
+    return Section("Where it drifts", (*blocks, Paragraph(legend)))
 
 
 def _table(results: Sequence[DriftGroups]) -> Table:
