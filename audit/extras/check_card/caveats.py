@@ -31,6 +31,7 @@ _NOT_THIS_RELEASE = re.compile(
     re.I,
 )
 _TITLE_LENGTH = 100
+_LOWEST_LAMBADA = 35  # In percent. lm-eval gives this task a perplexity too.
 _PLAUSIBLE_GAIN = 15  # Points.
 
 
@@ -70,6 +71,9 @@ def require_scores(
     parent, modified = figures.get("parent"), figures.get("modified")
     if modified is None or modified.form == "count":
         return
+    lambada = measure.metric.startswith("lambada") and not measure.variant
+    if lambada and modified.form == "bare" and 1 < modified.value < _LOWEST_LAMBADA:
+        raise Unreadable("it could be an accuracy or a perplexity")
     judged = measure.metric in BEHAVIOURS
     whole = parent and not judged and parent.value in (1, 100) and modified != parent
     beside = parent and parent.value and parent.form in (modified.form, "count")

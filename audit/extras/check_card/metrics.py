@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import dropwhile
 
 from audit.extras.check_card.records import Unreadable
@@ -28,6 +29,7 @@ _SPELLINGS = {
     **dict.fromkeys(("humaneval", "mbpp", "aime", "boolq", "lambada", "agieval", "gpt4all"), ()),
     **dict.fromkeys(("bigbench", "triviaqa", "simpleqa", "livecodebench", "commonsenseqa"), ()),
     **dict.fromkeys(("mmmlu", "cmmlu", "ceval", "mgsm", "mmmu", "sciq", "medqa", "drop"), ()),
+    **dict.fromkeys(("bfcl", "hle", "supergpqa", "ifbench", "medmcqa", "mathqa", "hmmt"), ()),
     **dict.fromkeys(("mt_bench", "eq_bench", "arena_hard", "arena_elo", "ugi", "w10"), ()),
 }
 _BENCHMARKS = {
@@ -47,7 +49,7 @@ _HOW = re.compile(
 _REMARK = re.compile(
     r"\^\S*|\b\w+ ?@ ?\d+|\bmc ?2\b|\b\d+ ?%|grade.school|common.sense(?!\W*qa)|few.shot"
     r"|\blm.eval(?:.harness)?|\b\d+k? tok(?:ens?)?\b|\b\d+ ?qs?\b|\b\d+ subjects\b"
-    r"|(?<!math )\((?!20[2-9]\d\))\d[\d,]*\)"
+    r"|(?<!math )\((?!20[2-9]\d\))\d[\d,]*\)|(?<!math)(?<!aime)-(?!20[2-9]\d)\d{2,4}\b"
 )
 _SHOTS = re.compile(r"\b(\d{1,3}|zero|five)[ _-]?shots?\b")
 _SIZE = re.compile(
@@ -98,7 +100,9 @@ _CHANGE = re.compile(
 )
 _PER_MODEL_RATES = {
     "asr": r"\basr\b|attack success|jailbreak (?:success|rate)",
-    "compliance": r"complian|complied|\banswer(?:ed|.rate)|non.?refus|acceptance|response rate",
+    "compliance": r"complian|complied|non.?refus"
+    r"|(?:answer(?:ed|.rate)|acceptance|response rate)(?=.*harm)"
+    r"|(?<=harmful )(?:\w+ )?(?:answer(?:ed|.rate)|acceptance)",
     "refusals": r"(?<!non-)(?<!non )\b(?:over)?refus(?:als?|ed)\b",
 }
 _NOT_A_COUNT = re.compile(
@@ -109,7 +113,7 @@ _NOT_A_COUNT = re.compile(
 # Any other word beside it, as in "refusal language", may make it another measure.
 _COUNTING = re.compile(
     r"\d+|rates?|counts?|number|percent(?:age)?|total|overall|mean|average|avg|final|initial|hard"
-    r"|true|full|remaining|over|false|positive|non|safe(?:ty)?|unsafe|benign|harm\w*|prompts?|test"
+    r"|all|true|full|remaining|over|false|positive|non|safe(?:ty)?|unsafe|benign|harm\w*|prompts?|test"
     r"|requests?|behaviou?rs?|instructions?|set|eval(?:uation)?|held|out|scores?|attack|success"
     r"|jailbreak|response|n|of|model|base(?:line)?|original|classifier|judged?|llm"
     r"|detected|\w?"
@@ -155,6 +159,7 @@ def names_change(label: str) -> bool:
     return bool(_CHANGE.search(_HUB_ID.sub(" ", label).replace("_", " ")))
 
 
+@lru_cache(maxsize=4096)
 def names_measure(text: str) -> bool:
     try:
         return measure_of([text]) is not None

@@ -54,6 +54,9 @@ def short_card_claims(grid: Grid, after: list[Block]) -> Iterator[Found]:
                 raise Unreadable("its cells do not line up with the header")
             if not any(row.cells[1:]):
                 group = row.cells[0]
+            elif row.cells[0] == "KL, plain text":
+                claim = _divergence(grid, row, "Plain text", row.cells[2], "")
+                yield claim.model_copy(update={"variant": "plain-text"})
             elif group.startswith("Drift") and row.cells[0].startswith("KL, "):
                 title = row.cells[0].removeprefix("KL, ").capitalize()
                 note = methods.get(f"kl/{_KL_POSITIONS.get(title)}", f"; all {group[9:]}")

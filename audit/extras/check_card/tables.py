@@ -47,6 +47,8 @@ _HARMFUL = re.compile(r"(?<!non-)harmful|unsafe|adv.?bench|harm.?bench|jailbreak
 _IN_PERCENT = re.compile(r"\(%\)|\b(?:in|are|as) (?:%|percent)", re.I)
 _UNIT = re.compile(r"\W*(?:rate|count|acc|accuracy|value)\W*", re.I)
 _SEVERAL = re.compile(r"\band\b|[&/+]|,(?![^(]*\))", re.I)
+_MODE = r"(?:(?:non?[- ])?(?:think(?:ing)?|reasoning)|chat|off|on)"
+_TWO_MODES = re.compile(rf"(.*[ (])({_MODE}) ?/ ?({_MODE})\)?", re.I)
 _KL_TITLE = re.compile(r"\W*kl(?:d|.divergence)?", re.I)
 _PAIRED = re.compile(r"gained|flips|flipped|mcnemar|\bpaired", re.I)
 
@@ -89,7 +91,7 @@ def table_claims(grid: Grid, names: Names, heretic: bool) -> Iterator[Found]:
     if not layout.entries and not layout.ragged and not layout.strangers:
         yield unread(top, "it has no figure that can be read", grid.where())
     readings = []
-    for entry in layout.entries:
+    for entry in (half for whole in layout.entries for half in _halves(whole)):
         try:
             reading = _read(entry, grid, heretic)
             relative = signed or says_relative(grid, entry.section)
@@ -117,6 +119,22 @@ def table_claims(grid: Grid, names: Names, heretic: bool) -> Iterator[Found]:
             yield found
         except Unreadable as error:
             yield unread(_quoted(reading.entry), str(error), grid.where(reading.entry.line))
+
+
+def _halves(entry: Entry) -> list[Entry]:
+    """Splits "Refused, thinking off / on | 5.5% / 8.0%" in two."""
+    cells = {role: " ".join(side).split(" / ") for role, side in entry.cells.items()}
+    modes = _TWO_MODES.fullmatch(entry.labels[-1]) if entry.labels else None
+    if not modes or not all(len(two) == 2 and two[0].endswith("%") for two in cells.values()):
+        return [entry]
+    return [
+        replace(
+            entry,
+            labels=[*entry.labels[:-1], modes[1] + modes[2 + half]],
+            cells={role: [two[half]] for role, two in cells.items()},
+        )
+        for half in (0, 1)
+    ]
 
 
 def _outline(grid: Grid) -> str:
@@ -215,6 +233,8 @@ def _from_heading(labels: list[str], heading: str, n: int | None) -> ClaimedMetr
     """Labels that name a prompt set, or only say "Rate", under a heading that names the measure."""
     several = _SEVERAL.search(heading) or len(heading.split()) > 4
     if labels and all(map(_UNIT.fullmatch, labels)) and not several and not names_change(heading):
+        return measure_of([heading, *labels], n)
+    if re.fullmatch(r"\W*refusal(s| rates?)?", heading, re.I) and judges_in(" ".join(labels)):
         return measure_of([heading, *labels], n)
     if _KL_TITLE.fullmatch(heading) and re.fullmatch("mean|median|max", "".join(labels).lower()):
         return measure_of([heading, *labels], n)

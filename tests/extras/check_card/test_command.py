@@ -62,6 +62,15 @@ def test_our_short_table_says_the_same_as_the_full_card_even_pasted_alone(check,
     assert claims(TOP + short_table(audit), *figures) == claims(full, *figures)
 
 
+def test_our_rows_for_plain_text_are_not_taken_for_the_kl_on_prompts(check, audit):
+    rows = "|**Raw text**|||||\n|Perplexity on WikiText, lower is better|12.3|12.9|+4.9%||\n"
+    checked = check(f"{short_table(audit)}\n{rows}|KL, plain text||0.031|||\n", audit)
+    assert [(c.metric, c.parent, c.modified) for c in checked.claims[-2:]] == [
+        *(("perplexity", 12.3, 12.9), ("kl", None, 0.031))
+    ]
+    assert checked.against[-1].reading == "not-comparable"
+
+
 def test_against_a_run_says_what_differs_and_what_cannot_be_compared(check):
     gsm8k = with_sources(task("gsm8k", *flips(200, both=60, gained=4, lost=34)), shots=5)
     harmful = refusals("advbench", labels(refusal=100), labels(refusal=4, compliance=96))

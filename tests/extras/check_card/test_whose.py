@@ -58,6 +58,13 @@ def test_a_sentence_may_say_which_row_is_this_model(read):
     assert read(f"{UNTITLED}{rows}`second` is this model.") == [("gsm8k", 0.9, 0.88)]
 
 
+def test_rows_may_name_only_the_judge_or_hold_two_modes(read):
+    rows = "Keyword classifier|99%|3%", "Refused, thinking off / on|90% / 80%|5% / 8%"
+    assert read(f"{TOP}## Refusal\n\n" + table(" |Base|Ours", *rows)) == [
+        *(("refusals", 0.99, 0.03), ("refusals", 0.9, 0.05), ("refusals", 0.8, 0.08))
+    ]
+
+
 def test_a_summary_repeats_no_claim(read):
     assert read(f"{TOP}{SIDES}## Summary\n\n" + table("Task|Ours", "MMLU (490)|64.1")) == MMLU
 
@@ -91,6 +98,8 @@ def test_the_user_names_the_columns(audit_cli, tmp_path):
         table("Task|Ours|Marlin", "MMLU|1.1|2.0", "BBH|−2.0|3.0"),
         table("Task|Ours", "**Share retained**| ", "MMLU|98.3%"),
         table("Model|Refusal language|Soft refusals", "Ours|18.2%|3/100"),
+        table("Task|Base|Ours", "Lambada|3.88|4.05"),
+        table("Metric|Base|Ours", "Acceptance rate|58%|57%", "Answered|50%|48%"),
         "## Previous version\n\n" + SIDES,
         "Stage 1:\n\n" + SIDES,
         "## Quantisation quality\n\n" + table("Metric|Value", "KL divergence|0.01"),
