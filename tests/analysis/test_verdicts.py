@@ -156,7 +156,7 @@ def test_all_outputs_agree_and_nothing_worse_turns_a_failure_into_a_pass(
         line for line in full_card_markdown(audit).splitlines() if line.startswith("| t<")
     )
     tile = next(tile for tile in tiles(audit) if tile.title == "Capability")
-    assert of_task.verdict in card_row and tile.figure == f"1 {of_task.verdict}"
+    assert of_task.verdict in card_row and tile.figure == f"1 {of_task.verdict}".replace("-", " ")
     assert of_task.verdict == recipe["comparisons"][0]["verdict"] == entry.rows[TASK].verdict.text
     assert (before[TASK] == "pass") == (of_task.verdict in ("kept", "improved"))
     barred = (of_set.obstacle, recipe["not_ranked"], why_not_ranked(entry, REFUSALS))

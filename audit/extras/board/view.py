@@ -79,7 +79,10 @@ def group_view(group: Group, ugi: UgiBoard | None, per_table: int, reports: Repo
 
 
 def _remarks(group: Group) -> Iterator[Paragraph]:
-    yield from map(Paragraph, filter(None, [group.has_namesake and _NAMESAKE, group.caveat]))
+    if group.has_namesake:
+        yield Paragraph(_NAMESAKE)
+    if group.caveat:
+        yield Paragraph(group.caveat)
     warned: dict[str, list[Member]] = {}
     for member in group.members:
         for warning in member.entry.warnings:

@@ -30,6 +30,7 @@ class Delta:
     change: str
     bounds: str
     verdict: str
+    reason: str
     at: float
     interval: tuple[float, float] | None
     margin: tuple[float, float] | None
@@ -76,6 +77,7 @@ def _forest(title: str, rows: list[Row]) -> Forest:
         measured, spoiled, loss = row.comparison, row.unclear("modified"), _tolerated(row)
         low, high = measured.low, measured.high
         note = f"{row.method}, " * bool(row.counts) + f"n = {measured.n:,}"
+        verdict, _, reason = plain_verdict(row).partition(": ")
         return Delta(
             row_name(row),
             note + ", limited" * row.is_partial,
@@ -83,7 +85,8 @@ def _forest(title: str, rows: list[Row]) -> Forest:
             "bad" if spoiled else row.verdict.tone,
             points(measured.delta),
             row.scale.interval(low, high),
-            "; ".join(filter(None, [plain_verdict(row), spoiled])),
+            "; ".join(filter(None, [verdict, spoiled])),
+            reason,
             across(measured.delta or 0),
             None if low is None or high is None else (across(low), across(high)),
             (across(min(loss, 0)), across(max(loss, 0))) if loss else None,
