@@ -21,10 +21,12 @@ class _Dataset:
     type: str
     config: str | None = None
     split: str | None = None
-    metric: str | None = None  # Where two tasks read the same rows.
+    # Where two tasks read the same rows: their common name, and what tells them apart.
+    title: str | None = None
+    metric: str | None = None
 
 
-_TRUTHFUL_QA = ("truthfulqa/truthful_qa", "multiple_choice", "validation")
+_TRUTHFUL_QA = ("truthfulqa/truthful_qa", "multiple_choice", "validation", "TruthfulQA")
 _HUB_DATASETS = {
     "mmlu": _Dataset("cais/mmlu", "all", "test"),
     "gsm8k": _Dataset("openai/gsm8k", "main", "test"),
@@ -130,7 +132,7 @@ def _result(audit: Audit, rows: list[Row]) -> dict[str, Any]:
         for name, value in metrics[0]["args"].items()
         if all(metric["args"].get(name) == value for metric in metrics)
     }
-    name = ", ".join(dict.fromkeys(row.metric.title for row in rows))
+    name = dataset.title or first.metric.title
     fields = {
         "type": dataset.type,
         "name": f"{name} ({first.coverage})" if _is_cut(first) else name,
