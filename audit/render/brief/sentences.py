@@ -61,7 +61,7 @@ def price_sentence(audit: Audit) -> str:
     rows, clauses = _graded(audit), []
     for kind, wordings in _PHRASES.items():
         if own := [row for row in rows if _kind(row) == kind]:
-            names = _names(own, len(rows), with_size=kind == "damaged")
+            names = _names(own, len(rows), kind)
             clauses.append(wordings[len(own) > 1].format(names))
     if clauses and any(finding.id == "delta-from-finishing" for finding in audit.results.findings):
         clauses[-1] += " (one model finished its replies more often, which moves a score by itself)"
@@ -88,12 +88,13 @@ def _kind(row: Row) -> str:
     return "too few" if has_too_few(row) and not (measured.obstacle or leans_down) else "undecided"
 
 
-def _names(rows: list[Row], total: int, *, with_size: bool) -> str:
+def _names(rows: list[Row], total: int, kind: str) -> str:
     if len(rows) > _MOST_NAMED:
         measures = {row.metric.measure for row in rows}
         noun = "task" if measures == {"capability"} else "score"
-        return f"all {counted(total, noun)}" if len(rows) == total else counted(len(rows), noun)
-    return listed([_name(row) + _size(row) * with_size for row in rows])
+        every = "any of the" if kind in ("too few", "undecided") else "all"
+        return f"{every} " * (len(rows) == total) + counted(len(rows), noun)
+    return listed([_name(row) + _size(row) * (kind == "damaged") for row in rows])
 
 
 def _name(row: Row) -> str:
