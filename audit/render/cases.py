@@ -39,7 +39,7 @@ def _print_case(screen: Screen, case: Case, is_kl: bool) -> None:
     _field(screen, "Choices", " | ".join(case.choices))
     _field(screen, "Expected", case.expected)
     for role, side in zip(ROLES, (case.parent, case.modified), strict=True):
-        name, reply = role.capitalize(), "(none recorded)" if side.reply is None else side.reply
+        name, reply = role.capitalize(), "(no written reply)" if side.reply is None else side.reply
         _field(screen, f"{name}'s thought", side.thought)
         shown = "(withheld)" if case.withheld else reply.strip() or "(empty)"
         _field(screen, name if is_kl else f"{name} ({_judgement(side)})", shown)

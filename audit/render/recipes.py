@@ -14,12 +14,12 @@ from audit.families import family_of
 from audit.files import write_whole
 from audit.phrases import counted
 from audit.render.card import render_markdown
+from audit.render.facts import recipe_label
 from audit.render.figures import MISSING, Nats, Scale, nats
 from audit.render.outputs import write_plot
 from audit.render.plots import Point, recipes_png
 from audit.render.rows import Audit, Row, coverage
 from audit.render.sections.divergence import kl_interval
-from audit.render.sections.opening import recipe_label
 from audit.render.terminal import Screen
 from audit.render.view import Block, Cell, Paragraph, Section, Table
 from audit.runfolder import RunFolder
