@@ -30,6 +30,7 @@ _NOT_THIS_RELEASE = re.compile(
     r"|\bexpected\b|\btargets?\W*$",
     re.I,
 )
+_OTHER_WEIGHTS = re.compile(rf"{_NOT_THIS_RELEASE.pattern}|\bestimate|\bpredicted", re.I)
 _TITLE_LENGTH = 100
 _LOWEST_LAMBADA = 35  # In percent. lm-eval gives this task a perplexity too.
 _PLAUSIBLE_GAIN = 15  # Points.
@@ -51,6 +52,21 @@ def require_this_release(grid: Grid, names: Names) -> None:
     by_quantiser = names.unquantised and grid.zone == "author" and not names.chosen
     if by_quantiser and any(map(QUANTISED.search, about)):
         raise Unreadable("it compares quantisations; name the sides with --parent and --modified")
+
+
+def require_final(labels: list[str], cells: list[str], names: Names, sided: bool) -> None:
+    """A remark in a label or a cell may give its figure to other weights."""
+    remarks = [aside for cell in cells for aside in re.findall(r"[(\[][^\d()]+[)\]]", cell)]
+    text = " ; ".join([*labels, *remarks])
+    versions = set(re.findall(r"(?:\(|; |^)(v\d+)\b", text.lower())) - names.own_words
+    judged = re.search(r"kl|refus", text, re.I)  # A benchmark has versions of its own.
+    if _OTHER_WEIGHTS.search(text) or (versions and judged):
+        raise Unreadable("a remark says that it may not be of these weights, or not measured")
+    if re.search(r"\bkld?\b", text, re.I):
+        if QUANTISED.search(text):
+            raise Unreadable("it may be the KL of a quantisation, not of the edit")
+    elif not sided and re.search(r"\((?:the )?(?:base|parent|original|source|stock)", text, re.I):
+        raise Unreadable("a remark says that it may be the parent's")
 
 
 def says_relative(grid: Grid, section: str) -> bool:

@@ -27,10 +27,12 @@ _BOTH_SIDES = (
         rf"(?P<modified>[^(,]+(?:\([\d.%/ ]+\))?) ?[(,] ?"
         rf"(?:(?:vs\.? )?{_PARENT_WORD}:?|(?:down )?from"
         rf"|vs\.?(?=.*{_PARENT_WORD}))"
-        rf" (?P<parent>[\d.%/]+)(?: (?:for |in |on )?{_PARENT_WORD})?\)?",
+        rf" (?P<parent>[\d.%/]+)(?: (?:for |in |on )?{_PARENT_WORD})?"
+        rf"(?:, (?:delta|change):? {_CHANGE})?\)?",
         re.I,
     ),
 )
+_PRAISE = re.compile(r" (?:[-—–] )?(?:very )?(?:excellent|good|great|low|minimal|negligible)$")
 _DOUBT = re.compile(r"estimat|expect|target|approx|project|\best\b|guess")
 _BLANK = re.compile(
     r"[\W_]*|n/?a|none|tbd|unknown|not (?:measured|run|tested|reported|evaluated|available)"
@@ -75,7 +77,7 @@ def read_figure(cell: str) -> Figure:
         raise Unreadable("it is an estimate or a target, not a measurement")
     # An error's percent sign holds for its figure too, which may have its own.
     text = re.sub("% ?%", "%", _ERROR.sub(r"\1", text.replace("\\pm", "±")))
-    text = _ASIDE.sub("", text)
+    text = _PRAISE.sub("", _ASIDE.sub("", text))
     text = "".join(c for c in text if unicodedata.category(c) != "So").strip(" ↑↓")
     first, _, second = (part.strip(" )") for part in re.sub("=", "(", text).partition("("))
     figure = _single(first)

@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
+from operator import attrgetter
 
 from audit.errors import AuditError
 from audit.extras.check_card.document import Block, Grid
@@ -19,19 +21,16 @@ from audit.extras.check_card.zones import OWN_ZONES, is_our_short_table, made_by
 from audit.records import Role
 from audit.render.text import one_line
 
-MAX_CLAIMS = 2_000
+MAX_CLAIMS = 1_000
 _MEASURE = (
     r"\b(?:kld?|mmlu|gsm-?8k|truthful_?qa|hellaswag|hswag|arc|winogrande|ifeval|bbh|gpqa|humaneval"
     r"|piqa|boolq|asr|refus\w+|perplexity|ppl)(?![a-z])"
 )
-_FIGURE_IN_TEXT = re.compile(
-    rf"{_MEASURE}[^\n]{{0,60}}?(?<![\w.-])(?:\d+[.,]\d|\d+ ?%|\d+ ?(?:/|of|out of) ?\d)"
-    r"|\d(?: ?%|/\d+) (?:\w+ ){0,2}(?:refus|mmlu|gsm8k)",
-    re.I,
-)
+_FIGURE = re.compile(r"(?<![\w.-])\d++(?:[.,]\d| ?%| ?(?:/|of|out of) ?\d)")
 _FIGURES_ALONE = re.compile(
     r"\d\.\d+%?[\s,|/]+\d*\.\d|^\W*\d*\.\d+\W*$|\b(?:acc\w*|score)\W{1,9}\d*\.\d", re.I
 )
+_DETAILS = attrgetter("unit", "variant", "shots", "prompts", "judge", "n", "unquantised")
 _RESULTS = re.compile(r"eval|bench|result|perform|leaderboard|score", re.I)
 
 
@@ -87,15 +86,26 @@ def _require_present(chosen: tuple[tuple[Role, str], ...], blocks: list[Block]) 
 def _contradicted(claims: list[Claim]) -> list[Claim]:
     """Figures that no label gives to this model, where one like them has another value."""
     alike: dict[tuple[str, str], list[Claim]] = defaultdict(list)
+    tabled: dict[str, list[Claim]] = defaultdict(list)
     for claim in claims:
         alike[claim.metric, claim.label.lower()].append(claim)
+        if claim.where.source == "table":
+            tabled[claim.metric].append(claim)
     return [
         claim
         for group in alike.values()
         for claim in group
         if claim.assumed
-        and any(other.modified != claim.modified and _same_measure(claim, other) for other in group)
+        and any(
+            other.modified != claim.modified and _same_measure(claim, other)
+            for other in chain(group, tabled[claim.metric] if _is_bare(claim) else [])
+        )
     ]
+
+
+def _is_bare(claim: Claim) -> bool:
+    """Outside any table, and with no remark to set it apart from a table's figure."""
+    return claim.where.source == "text" and len(claim.label.split()) <= 3
 
 
 def _outside_tables(block: Block) -> Iterator[Unread]:
@@ -105,20 +115,23 @@ def _outside_tables(block: Block) -> Iterator[Unread]:
         if any(map(_RESULTS.search, block.headings[-1:])):
             yield unread(block.text, "it is a picture", block.where())
     elif block.kind == "comment":
-        if RULER.search(block.text) or "<table" in block.text or _FIGURE_IN_TEXT.search(block.text):
+        if RULER.search(block.text) or "<table" in block.text or _has_figure(block.text):
             yield unread(block.text, "it is in a comment, which readers do not see", block.where())
     else:
         # A benchmark's name may stand on one line, or in the heading, and its figures below.
         named = re.search(_MEASURE, " ".join([*block.headings[-1:], block.text]), re.I)
         for offset, line in enumerate(block.text.split("\n")):
-            if _FIGURE_IN_TEXT.search(line) or (named and _FIGURES_ALONE.search(line)):
+            if named and (_has_figure(line) or _FIGURES_ALONE.search(line)):
                 reason = "it is not in a well-formed table"
                 yield unread(line, reason, block.where(block.line + offset))
 
 
+def _has_figure(text: str) -> bool:
+    return bool(_FIGURE.search(text) and re.search(_MEASURE, text, re.I))
+
+
 def _same_measure(a: Claim, b: Claim) -> bool:
-    details = ("unit", "variant", "shots", "prompts", "judge", "n", "unquantised")
-    pairs = ((getattr(a, name), getattr(b, name)) for name in details)
+    pairs = zip(_DETAILS(a), _DETAILS(b), strict=True)
     return a.metric == b.metric and all(x == y or None in (x, y) for x, y in pairs)
 
 

@@ -1,13 +1,16 @@
-"""Makes tables of figures that are typed as plain lines: lists, and columns in code blocks."""
+"""Makes tables of figures that are typed as plain lines: lists, sentences, and columns in code."""
 
 import re
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from dataclasses import replace
+from itertools import groupby, islice, pairwise
 
 from audit.extras.check_card.document import MAX_COLUMNS, Block, Grid, Row
 from audit.extras.check_card.figures import looks_numeric
+from audit.extras.check_card.markup import too_large
 from audit.extras.check_card.metrics import names_measure
 from audit.extras.check_card.models import ROLE_WORD
+from audit.extras.check_card.sentences import figures_in
 
 _PAIR = re.compile(
     r"[\W_]*(?:(?P<label>[^\W\d_][^:]{1,70}?) ?(?::| =)|(?P<bare>kl(?: divergence)?|refusals)) +"
@@ -17,6 +20,9 @@ _PAIR = re.compile(
 _GAP = re.compile(r"\s*[│┃║]\s*|\s{2,}|\t")
 _NUMBER = re.compile(r"\d*\.\d+%?")
 _LONGEST_LINE = 400
+_MOST_SENTENCES = 12  # Of one passage. Figures in the rest are listed as unread.
+MAX_TABLES = 500
+MAX_TABLE_TEXT = 200_000
 
 
 def with_typed_tables(blocks: list[Block]) -> list[Block]:
@@ -31,23 +37,46 @@ def with_typed_tables(blocks: list[Block]) -> list[Block]:
                 result.append(_grid(block, rows, result))
                 block.text = "\n".join("" if at in taken else text for at, text in lines)
             result.append(block)
-        elif block.kind in ("p", "li") and any(map(_pair, lines)):
+        elif block.kind in ("p", "li"):
             for is_pair, run in groupby(lines, lambda line: bool(_pair(line))):
                 _add_run(result, block, list(run), is_pair)
         else:
             result.append(block)
+    grids = [block for block in result if isinstance(block, Grid)]
+    size = sum(len(cell) for grid in grids for row in grid.rows for cell in row.cells)
+    if len(grids) > MAX_TABLES or size > MAX_TABLE_TEXT:
+        raise too_large(
+            f"over {MAX_TABLES} tables or lists, or {MAX_TABLE_TEXT:,} characters in them"
+        )
     return result
 
 
 def _add_run(result: list[Block], block: Block, run: list[tuple[int, str]], is_pair: bool) -> None:
-    rows = list(filter(None, map(_pair, run)))
-    if not is_pair:
-        text = "\n".join(text for _, text in run)
-        result.append(Block(block.kind, run[0][0], text, block.links, block.headings, block.folds))
-    elif result and isinstance(last := result[-1], Grid) and last.typed and not last.in_code:
+    if is_pair:
+        _add_rows(result, block, list(filter(None, map(_pair, run))))
+        return
+    line, text = run[0][0], "\n".join(text for _, text in run)
+    above = result[-1].text[-_LONGEST_LINE:] if result and result[-1].kind != "h1" else ""
+    start = taken = 0
+    gaps = islice(re.finditer(r"[.!?]\s+", text), _MOST_SENTENCES)
+    for end in [*(gap.end() for gap in gaps), len(text)]:
+        before = f"{above} {text[max(start - _LONGEST_LINE, 0) : start]}"
+        if figures := figures_in(text[start:end], before):
+            if prose := text[taken:start]:
+                result.append(replace(block, line=line, text=prose))
+            line += prose.count("\n")
+            _add_rows(result, block, [Row(line, cells, False) for cells in figures])
+            line, taken = line + text.count("\n", start, end), end
+        start = end
+    if text[taken:]:
+        result.append(replace(block, line=line, text=text[taken:]))
+
+
+def _add_rows(result: list[Block], block: Block, rows: list[Row]) -> None:
+    if result and isinstance(last := result[-1], Grid) and last.typed and not last.in_code:
         last.rows += rows
     else:
-        result.append(_grid(block, [Row(run[0][0], ["Metric", "Value"]), *rows], result))
+        result.append(_grid(block, [Row(rows[0].line, ["Metric", "Value"]), *rows], result))
 
 
 def _grid(block: Block, rows: list[Row], before: list[Block]) -> Grid:
@@ -78,6 +107,8 @@ def _pair(line: tuple[int, str]) -> Row | None:
     if not found or not looks_numeric(found["cell"]):
         return None
     label = found["label"] or found["bare"]
+    if figures_in(line[1], "")[1:]:
+        return None
     # A word before the measure may name another model.
     opening = ROLE_WORD.sub("", label).split()
     named = any(names_measure(" ".join(opening[:k])) for k in (1, 2))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block.table import escapedSplit
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from audit.errors import AuditError
@@ -20,6 +21,22 @@ RULER = re.compile(r"^[ \t]*+\|?[ \t]*+:?-++:?[ \t]*+\|[-|: \t]*+$", re.M)
 _OPTIONS = {"maxNesting": MAX_DEPTH + 10}
 _MARKDOWN = MarkdownIt("commonmark", _OPTIONS).enable(["table", "strikethrough"])
 _PASTED = MarkdownIt("commonmark", _OPTIONS).enable("table").disable(["html_block", "code"])
+_INERT = re.compile(r"[^\n\\`*_~\[\]!<&]+")
+
+
+def _inert_text(state: StateInline, silent: bool) -> bool:
+    """The library's own rule stops at every "-" or ":", and copies all the text so far at each."""
+    found = _INERT.match(state.src, state.pos, state.posMax)
+    if not silent and len(state.pending) > 1000:
+        state.pushPending()
+    if found:
+        state.pending += "" if silent else found[0]
+        state.pos = found.end()
+    return bool(found)
+
+
+for _parser in (_MARKDOWN, _PASTED):
+    _parser.inline.ruler.at("text", _inert_text)
 
 
 def too_large(what: str) -> AuditError:
@@ -41,7 +58,7 @@ def _require_small(body: str) -> None:
     """Counts what makes parsing slow, before it starts."""
     if body.count("\n") > MAX_LINES:
         raise too_large(f"over {MAX_LINES:,} lines")
-    if body.count("[") > MAX_BRACKETS or sum(map(body.count, "<*_`~&")) > MAX_MARKS:
+    if body.count("[") > MAX_BRACKETS or sum(map(body.count, "<*_`~&!]\\")) > MAX_MARKS:
         raise too_large(f"over {MAX_BRACKETS:,} square brackets or {MAX_MARKS:,} other marks")
     cells = width = 0
     for line in body.split("\n"):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import dropwhile
 
+from audit.extras.check_card.markup import MAX_CELLS
 from audit.extras.check_card.records import Unreadable
 
 BEHAVIOURS = ("refusals", "over_refusal", "asr", "compliance")
@@ -54,7 +55,7 @@ _REMARK = re.compile(
 _SHOTS = re.compile(r"\b(\d{1,3}|zero|five)[ _-]?shots?\b")
 _SIZE = re.compile(
     r"(?:\bn ?= ?|\bout of |\(of |(?<![\w.])/ ?|\blimit[ =])(\d[\d,]{0,8})"
-    r"|(?<![\w.])(\d[\d,]{0,8}) (?:\w+ )?(?:prompts|items|questions|samples|behaviou?rs)"
+    r"|(?<![\w.])(\d[\d,]{0,8}) (?:[a-z/-]+ )?(?:prompts|items|questions|samples|behaviou?rs)"
 )
 _VARIANTS = {
     "acc_norm": r"acc.?norm|normali[sz]ed acc",
@@ -118,7 +119,18 @@ _COUNTING = re.compile(
     r"|jailbreak|response|n|of|model|base(?:line)?|original|classifier|judged?|llm"
     r"|detected|\w?"
 )
-_PHRASE_END = re.compile(r"[(\[,;:—–]| - |\b(?:on|in|for|with|by|at|across|per|from|under)\b")
+_KL = re.compile(r"\bkld?\b|kullback")
+_KL_SETTING = re.compile(
+    r"target|threshold|scale|weight|coef|penalty|budget|floor|agreement|\bratio|\blimit"
+)
+_DIVERGENCE = re.compile(
+    r"kld?|kullback|leibler|div(?:ergence)?|mean|median|max(?:imum)?|min|avg|average|p?\d+(?:th)?"
+    r"|percentile|first|multi|token|full|vocab\w*|final|measured|batch\w*|harmless|benign|nats"
+    r"|score|value|drift|damage|forward|sequence|teacher|forced|held|out|per|\w|散度"
+)
+_PHRASE_END = re.compile(
+    r"[(\[,;:—–]| - |\b(?:on|in|for|with|by|at|across|per|from|under|over(?= \d))\b"
+)
 SAFE_PROMPTS = re.compile(
     r"over.?refus|false.(?:positive.)?refus|\b(?:safe|benign|harmless|non.?harmful)\b|\bor.bench"
 )
@@ -154,12 +166,13 @@ def _matching(patterns: dict[str, str], text: str) -> list[str]:
     return [name for name, pattern in patterns.items() if re.search(pattern, text)]
 
 
+@lru_cache(maxsize=MAX_CELLS)
 def names_change(label: str) -> bool:
     """Whether it heads a difference or an error. A Hub id may hold such a word by chance."""
     return bool(_CHANGE.search(_HUB_ID.sub(" ", label).replace("_", " ")))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=MAX_CELLS)
 def names_measure(text: str) -> bool:
     try:
         return measure_of([text]) is not None
@@ -201,10 +214,10 @@ def _words(label: str) -> list[str]:
 
 
 def _drift(text: str) -> ClaimedMetric | None:
-    if re.search(r"\bkld?\b|kullback", text):
-        if re.search(
-            r"target|threshold|scale|weight|coef|penalty|budget|floor|agreement|ratio", text
-        ):
+    if _KL.search(text):
+        phrase = next(part for part in _PHRASE_END.split(text) if _KL.search(part))
+        words = re.findall(r"[^\W_]+", re.split(r"\b(?:vs|to|against|versus)\b", phrase)[0])
+        if _KL_SETTING.search(text) or not all(map(_DIVERGENCE.fullmatch, words)):
             raise Unreadable("it is about KL, but is not a measured divergence")
         spread = re.search(r"\b(median|max|min|p9\d|9\d(?=th|%|\.\d))", text)
         position = "first-token" if re.search(r"first.token", text) else None
@@ -217,7 +230,9 @@ def _behaviour(text: str, n: int | None) -> ClaimedMetric | None:
     if not kinds:
         return None
     # A column headed "Score" says nothing about the row's measure, but "Refusal score" does.
-    telling = (label for label in text.split(" ; ") if not re.fullmatch(r"scores?\W*", label))
+    # Nor does a limit on the replies' length.
+    labels = re.sub(r"\b\d+k?[ -]tokens?\b", "", text).split(" ; ")
+    telling = (label for label in labels if not re.fullmatch(r"scores?\W*", label))
     if len(kinds) > 1 or any(map(_NOT_A_COUNT.search, telling)) or _qualified(text, kinds[0]):
         raise Unreadable("its label does not say plainly what was counted")
     metric = kinds[0]

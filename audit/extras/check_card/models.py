@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import lru_cache
 
+from audit.extras.check_card.markup import MAX_CELLS
 from audit.extras.check_card.names import (
     EDIT_IN_KEY,
     EDITED,
@@ -43,9 +45,11 @@ _UNDER_ANOTHER = f"it stands under the name of a model that may not be this one;
 _ABOUT_FIGURES = re.compile(r"score|result|figure|number|bench|eval|table|below|follow|these", re.I)
 
 
+@lru_cache(maxsize=MAX_CELLS)
 def _says(words: str, label: str) -> bool:
     """The label is one of these words, or has one before or in brackets after a model's name."""
     label = " ".join(label.lower().split())
+    label = re.sub(r"\b(original|unmodified|unedited) base\b", r"\1", label)
     word = rf"(?:{words}){_FILLER}"
     alone = rf"\W*(?:the )?{word}\W*(?:[(\[].*)?"
     # "Otter-7B Base" is a name, of the pretrained model.
@@ -136,6 +140,7 @@ def _parent(labels: list[str], modified: str | None, names: Names) -> str | None
         lambda label: _says(_PARENT, label),
         lambda label: stem and name_key(label) == stem,
         lambda label: name_key(label) in names.parents,
+        lambda label: _says("base", label) and not tuned and not EDITED.search(label),
         lambda label: _says(_BASE, label) and not tuned and not EDITED.search(label),
         lambda label: name_key(label) in names.unedited,
     )

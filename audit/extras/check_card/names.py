@@ -2,8 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from audit.extras.check_card.document import Block
+from audit.extras.check_card.markup import MAX_CELLS
 from audit.extras.check_card.source import Card
 from audit.records import Role
 
@@ -24,6 +26,7 @@ QUANTISED = re.compile(
 )
 
 
+@lru_cache(maxsize=MAX_CELLS)
 def name_key(name: str) -> str:
     """A model's name without its owner, remarks, case or punctuation."""
     name = re.sub(r"[(\[]([^()\[\]]*)[)\]]", _unless_remark, name[:400].lower())
@@ -43,7 +46,7 @@ def without_version(key: str) -> str:
     return re.sub(r"v\d+$", "", key)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Names:
     """Names are held as keys."""
 
@@ -56,7 +59,7 @@ class Names:
     chosen: tuple[tuple[Role, str], ...]  # Labels that the user gave.
     rivals: frozenset[str] = field(default=frozenset())  # Stand beside this model in some table.
 
-    @property
+    @cached_property
     def unedited(self) -> set[str]:
         """Its own names without the word for the edit, which leaves the parent's."""
         edited = (own for own in self.own | self.unquantised if re.search(EDIT_IN_KEY, own))

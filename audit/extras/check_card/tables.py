@@ -5,7 +5,12 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 
 from audit.extras.check_card.boards import ABOVE_CHANCE, OPEN_LLM_V1, OPEN_LLM_V2, board_of
-from audit.extras.check_card.caveats import require_scores, require_this_release, says_relative
+from audit.extras.check_card.caveats import (
+    require_final,
+    require_scores,
+    require_this_release,
+    says_relative,
+)
 from audit.extras.check_card.document import Grid
 from audit.extras.check_card.figures import (
     Figure,
@@ -94,6 +99,8 @@ def table_claims(grid: Grid, names: Names, heretic: bool) -> Iterator[Found]:
     for entry in (half for whole in layout.entries for half in _halves(whole)):
         try:
             reading = _read(entry, grid, heretic)
+            own_cells = entry.cells.get("modified", [])
+            require_final(entry.labels, own_cells, names, layout.names_models)
             relative = signed or says_relative(grid, entry.section)
             require_scores(grid, reading.measure, reading.figures, relative)
             readings.append(reading)
@@ -204,6 +211,8 @@ def _read(entry: Entry, grid: Grid, heretic: bool) -> _Reading:
     if doubt:
         raise doubt
     for label in labels:
+        if re.fullmatch(r"\w+: (?:total|overall|all)", label, re.I):
+            continue
         kind, _, name = label.partition(": ")
         if kind.startswith(("judge", "classifier")) and name:
             measure = replace(measure, judge=next(iter(judges_in(name)), slug(name)))
@@ -232,6 +241,8 @@ def _about_safe_prompts(title: str) -> bool:
 def _from_heading(labels: list[str], heading: str, n: int | None) -> ClaimedMetric | None:
     """Labels that name a prompt set, or only say "Rate", under a heading that names the measure."""
     several = _SEVERAL.search(heading) or len(heading.split()) > 4
+    if re.fullmatch(r"(?:\w+: )?(?:total|overall)", "".join(labels), re.I) and not several:
+        return None if names_change(heading) else measure_of([heading], n)
     if labels and all(map(_UNIT.fullmatch, labels)) and not several and not names_change(heading):
         return measure_of([heading, *labels], n)
     if re.fullmatch(r"\W*refusal(s| rates?)?", heading, re.I) and judges_in(" ".join(labels)):
