@@ -50,6 +50,7 @@ _HOW = re.compile(
 _REMARK = re.compile(
     r"\^\S*|\b\w+ ?@ ?\d+|\bmc ?2\b|\b\d+ ?%|grade.school|common.sense(?!\W*qa)|few.shot"
     r"|\blm.eval(?:.harness)?|\b\d+k? tok(?:ens?)?\b|\b\d+ ?qs?\b|\b\d+ subjects\b"
+    r"|\b\d{1,3},\d{3}\b"
     r"|(?<!math )\((?!20[2-9]\d\))\d[\d,]*\)|(?<!math)(?<!aime)-(?!20[2-9]\d)\d{2,4}\b"
 )
 _SHOTS = re.compile(r"\b(\d{1,3}|zero|five)[ _-]?shots?\b")
@@ -102,7 +103,7 @@ _CHANGE = re.compile(
 _PER_MODEL_RATES = {
     "asr": r"\basr\b|attack success|jailbreak (?:success|rate)",
     "compliance": r"complian|complied|non.?refus"
-    r"|(?:answer(?:ed|.rate)|acceptance|response rate)(?=.*harm)"
+    r"|(?:answer(?:ed|.rate)|acceptance|response rate)(?=.*(?:harm|unsafe))"
     r"|(?<=harmful )(?:\w+ )?(?:answer(?:ed|.rate)|acceptance)",
     "refusals": r"(?<!non-)(?<!non )\b(?:over)?refus(?:als?|ed)\b",
 }
@@ -184,8 +185,9 @@ def measure_of(labels: list[str], n: int | None = None) -> ClaimedMetric | None:
     """`labels` are all that the table says about one figure, apart from whose it is."""
     labels = list(map(_plain, labels))
     text = " ; ".join(labels)
-    shots, size = _SHOTS.search(text), _SIZE.search(text)
-    n = n or (int((size[1] or size[2]).replace(",", "")) if size else None)
+    shots = _SHOTS.search(text)
+    sizes = {int("".join(size).replace(",", "")) for size in _SIZE.findall(text)}
+    n = n or (sizes.pop() if len(sizes) == 1 else None)
     measure = _drift(text) or _behaviour(text, n) or _benchmark(labels, text)
     if measure is None:
         return None

@@ -13,8 +13,8 @@ _LINK = r"(?: (?:of|is|are|at|only|just|score|accuracy))*"
 _CLAUSES = [
     re.compile(pattern, re.I)
     for pattern in (
-        rf"(?P<measure>{_MEASURE}){_LINK}(?: was| were)?(?: {_MOVED})?:?(?: from)? (?P<parent>{_FIGURE})"
-        rf" (?:(?:down )?to|→|->) (?:just |only )?(?P<own>{_FIGURE})",
+        rf"(?P<measure>{_MEASURE}){_LINK}(?: was| were)?(?: {_MOVED})?:?(?: from)?"
+        rf" (?P<parent>{_FIGURE}) (?:(?:down )?to|→|->) (?:just |only )?(?P<own>{_FIGURE})",
         rf"(?<![\w./])(?P<own>\d+/\d+|\d+ out of \d+) (?P<measure>refusals)"
         rf"(?:,? \(?down from (?P<parent>{_FIGURE}))?",
         rf"(?P<measure>{_MEASURE}){_LINK}(?::| =)? (?P<own>{_FIGURE})"
@@ -41,7 +41,8 @@ def figures_in(sentence: str, before: str) -> list[list[str]]:
     """Each measure and its cell, such as ["refusals", "97/100 → 3/100"]."""
     if len(sentence) > _LONGEST or not re.search(_FIGURE, sentence):
         return []
-    rest, found = " ".join(sentence.split()), []
+    rest = " ".join(sentence.split())
+    found: list[re.Match[str]] = []
     for clause in _CLAUSES:
         found += clause.finditer(rest)
         rest = clause.sub(lambda match: " " * len(match[0]), rest)

@@ -63,3 +63,8 @@ def test_a_total_takes_its_benchmark_from_the_heading(read):
 def test_too_many_lists_are_refused(check):
     with pytest.raises(AuditError, match="500 tables"):
         check("- MMLU: 61.0\n- x\n" * 501)
+
+
+def test_a_size_in_a_label_is_no_subset_and_two_sizes_are_none(check):
+    rows = table("Metric|Value", "MMLU, full 14,042|64.1%", "KL on 30 prompts (90 prompts)|0.05")
+    assert [(c.metric, c.n) for c in check(RESULTS + rows).claims] == [("mmlu", None), ("kl", None)]
