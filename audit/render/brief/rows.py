@@ -6,8 +6,9 @@ from audit.render.rows import Audit, Row
 _FIRST = ("refusal", "asr", "over-refusal", "kl")
 # An interval wider than this, in a rate, says more about the sample than about the models.
 _TOO_WIDE = 0.15
+_AT_FLOOR = "too near"
 _OBSTACLES = {
-    "too near": "the parent scores too low for a loss to show",
+    _AT_FLOOR: "the parent scores too low for a loss to show",
     "unscored": "too many items could not be scored",
     "was scored": "a subtask could not be scored",
     "degenerate": "too many replies were empty or unclear",
@@ -42,8 +43,14 @@ def is_limited(audit: Audit) -> bool:
 def has_too_few(row: Row) -> bool:
     """Of an undecided row: whether its size is the reason."""
     measured = row.comparison
+    if measured.obstacle and _AT_FLOOR not in measured.obstacle:
+        return False
     if measured.low is None or measured.high is None:
         return row.metric.kind != "aggregate"
+    if measured.obstacle:  # On few items, any score is too near chance.
+        return measured.high - measured.low > _TOO_WIDE
+    if row.why_not_significant:
+        return False
     if row.metric.higher_is_better is not None:
         return row.is_partial or measured.high - measured.low > _TOO_WIDE
     return row.scale.is_rate and measured.high - measured.low > _TOO_WIDE
@@ -56,12 +63,12 @@ def plain_verdict(row: Row) -> str:
     if measured.verdict != "undecided":
         word = "small loss" if measured.verdict == "small-loss" else measured.verdict
         return f"{word}, but {_obstacle(measured.obstacle)}" if measured.obstacle else word
+    if has_too_few(row):
+        return "undecided: too few items"
     if measured.obstacle:
         return f"undecided: {_obstacle(measured.obstacle)}"
     if reason := row.why_not_significant:
         return f"undecided: {reason}"
-    if has_too_few(row):
-        return "undecided: too few items"
     if measured.low is None:
         return "undecided: this score has no range"
     directed = row.metric.higher_is_better is not None

@@ -72,7 +72,7 @@ def price_sentence(audit: Audit) -> str:
     if drift := next(iter(audit.results.divergences), None):
         times = times_4_bit(drift)
         sentence += (
-            f"; its first word drifted {times} as far as 4-bit quantisation moves the parent's"
+            f"; on benign prompts the model drifted {times} as far as under 4-bit quantisation"
             if times
             else f"; KL on benign prompts was {nats(drift.value)}"
         )
@@ -84,8 +84,7 @@ def _kind(row: Row) -> str:
     measured = row.comparison
     if measured.verdict not in (None, "undecided"):
         return str(measured.verdict)
-    leans_down = row.why_not_significant is not None
-    return "too few" if has_too_few(row) and not (measured.obstacle or leans_down) else "undecided"
+    return "too few" if has_too_few(row) else "undecided"
 
 
 def _names(rows: list[Row], total: int, kind: str) -> str:
