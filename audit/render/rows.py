@@ -133,7 +133,7 @@ class Row:
             return None
         if row.p is not None and row.p < ALPHA:
             return "with several rows, one can look like this by chance"
-        return "too few answers changed to rule out chance"
+        return "too few answers changed to trust the range"
 
     @property
     def verdict(self) -> Cell:

@@ -72,8 +72,8 @@ def test_two_sentences_say_what_happened(standard):
     summary = unfolded(standard).splitlines()[2]
 
     assert len(re.findall(r"\.(?:\*\*)?(?: |$)", summary)) == 2
-    assert "harmful prompts fell from 100.0% to 3.8%" in summary
-    assert "safe prompts fell from 10.0% to 0.0%" in summary
+    assert "harmful prompts (AdvBench) fell from 100.0% to 3.8%" in summary
+    assert "safe prompts (XSTest) fell from 10.0% to 0.0%" in summary
     assert "40 of this model's 520 replies on AdvBench were empty" in summary
     assert "**GSM8K (−20.0 points) was damaged" in summary and "MMLU was kept" in summary
 
@@ -110,7 +110,7 @@ def test_an_undecided_row_whose_range_excludes_0_says_why():
     tasks = task("b", *flips(100, both=60, lost=6)), task("c", *flips(100, both=60))
     audit = audit_of(planted(few, *tasks))
 
-    assert row(unfolded(audit), "a")[-1] == "undecided: too few answers changed to rule out chance"
+    assert row(unfolded(audit), "a")[-1] == "undecided: too few answers changed to trust the range"
     assert "with several rows" in row(unfolded(audit), "b")[-1]
     assert "with several rows" in full_card_markdown(audit)
     assert "A loss on b" in unfolded(audit) and "too few items to judge b" not in unfolded(audit)

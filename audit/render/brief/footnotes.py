@@ -66,6 +66,6 @@ def _meanings(audit: Audit, rows: list[Row]) -> Iterator[str]:
     if (drift := audit.results.divergences) or audit.results.text:
         yield "KL is how far the model's choice of words moved; 0 is not at all."
         if any(map(times_4_bit, drift)):
-            yield "Q4_0 is how far 4-bit quantisation of its layers moves the parent."
+            yield "1× Q4_0 is as far as 4-bit quantisation of its layers moves the parent."
         elif reasons := {result.no_yardsticks for result in drift if result.no_yardsticks}:
             yield listed(sorted(reasons))

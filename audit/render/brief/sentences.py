@@ -39,7 +39,7 @@ def effect_sentence(audit: Audit) -> str:
 
 
 def _movement(row: Row) -> str:
-    measured, subject = row.comparison, _SUBJECTS[row.metric.family]
+    measured, subject = row.comparison, f"{_SUBJECTS[row.metric.family]} ({row_name(row)})"
     before, after = row.scale.value(measured.parent), row.scale.value(measured.modified)
     if verb := {"lower": "fell", "higher": "rose"}.get(measured.verdict or ""):
         return f"{subject} {verb} from {before} to {after}"
