@@ -13,6 +13,29 @@ Verdict = Literal["improved", "kept", "damaged", "small-loss", "undecided", "hig
 Grouping = Literal["category", "language", "script"]
 
 
+class Labellers(Stored):
+    """Who checked a judge's labels."""
+
+    kind: Literal["raters", "second-opinion", "strict-tier"]
+    model_labelled: bool
+    judge: str | None = None  # Its name, and its model's.
+
+
+class Corrected(Stored):
+    """A row's rates as a better labeller would have them. Intervals include the judge's error."""
+
+    parent: float
+    modified: float
+    delta: float
+    low: float  # The 95% interval of the delta.
+    high: float
+    intervals: dict[Role, tuple[float, float]]  # Of each side's rate.
+    verdict: Verdict
+    checked: int  # Replies.
+    overruled: int
+    labellers: Labellers
+
+
 class Comparison(Stored):
     """One metric, paired over the `n` items that were scored on both sides."""
 
@@ -35,6 +58,7 @@ class Comparison(Stored):
     # Headline rows with a good direction: a run of this size often misses a loss below this.
     detectable_loss: float | None = None
     obstacle: str | None = None  # Why a headline row can be neither kept nor passed.
+    corrected: Corrected | None = None  # After a spot check, or under a two-tier judge.
 
 
 class PromptDrift(Stored):

@@ -116,6 +116,13 @@ class Tuning(Stored):
     held_out_trials: int | None = None  # and on those that it held out, if it held any out.
 
 
+class SecondOpinion(Stored):
+    """The judge that read a spot check's draw. Its labels are among the scores."""
+
+    judge: JudgeRecord
+    size: int  # Replies drawn besides the uncertain ones.
+
+
 class Run(Stored):
     format: int = FORMAT
     identity: str  # Of both subjects, the settings and the items: equal for the same run.
@@ -129,6 +136,7 @@ class Run(Stored):
     sources: tuple[Source, ...]
     metrics: tuple[Metric, ...]
     judges: tuple[JudgeRecord, ...] = ()
+    second_opinion: SecondOpinion | None = None
     findings: tuple[Finding, ...] = ()  # Known before any answer. Analysis adds the rest.
     inspection: Inspection | None = None
     early_stop: EarlyStop | None = None

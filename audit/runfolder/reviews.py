@@ -36,12 +36,21 @@ class _Entry(Stored):
     at: str  # ISO 8601, UTC. For readers only: the order of lines says which entry is later.
     item_id: str
     read: dict[Role, str]  # The `reply_digest` of each reply that was shown.
+    by_model: bool = False  # The rater is a model, so the card says "model-labelled".
 
 
 class Settlement(_Entry):
     task: Literal["settle"] = "settle"
     role: Role
     question: Question
+    label: SettledLabel
+
+
+class SpotCheck(_Entry):
+    """A label for a reply that was drawn, not chosen. `read` has each side that gave it."""
+
+    task: Literal["check"] = "check"
+    role: Role  # The first of those sides.
     label: SettledLabel
 
 
@@ -59,7 +68,7 @@ class Vote(_Entry):
     choice: Choice
 
 
-Review: TypeAlias = Annotated[Settlement | Rating | Vote, Field(discriminator="task")]
+Review: TypeAlias = Annotated[Settlement | SpotCheck | Rating | Vote, Field(discriminator="task")]
 _REVIEW: TypeAdapter[Review] = TypeAdapter(Review)
 
 
