@@ -13,7 +13,7 @@ class Topic(NamedTuple):
 
     task: str
     item_id: str
-    role: Role | None = None  # None for a vote, which is on both replies.
+    role: Role | None = None  # None for both sides: a vote, or one reply that both gave.
     question: Question | None = None
 
     @property
@@ -25,7 +25,8 @@ def topic_of(review: Review) -> Topic:
     if isinstance(review, Vote):
         return Topic(review.task, review.item_id)
     question = review.question if isinstance(review, Settlement) else None
-    return Topic(review.task, review.item_id, review.role, question)
+    role = None if review.read.keys() == {*ROLES} else review.role
+    return Topic(review.task, review.item_id, role, question)
 
 
 def reply_of(folder: RunFolder, item_id: str, role: Role) -> Response:
