@@ -97,10 +97,15 @@ def _methods(one: Conditions, other: Conditions, measures: set[str]) -> Iterator
     for name in sorted({*one.imported, *other.imported} - {"suite"}):
         if (first := one.imported.get(name)) != (second := other.imported.get(name)):
             yield f"lm-eval's {name} is {_shown(first)} against {_shown(second)}"
-    theirs = {judge.name: judge.identity for judge in other.judges}
+    theirs = {judge.name: judge for judge in other.judges}
     for judge in one.judges:
-        if theirs.get(judge.name, judge.identity) != judge.identity:
+        if (namesake := theirs.get(judge.name, judge)).lineage != judge.lineage:
             yield f"the judge called '{judge.name}' (--judges) is not the same judge"
+        elif namesake.identity != judge.identity:
+            yield (
+                f"the judge '{judge.name}' changed between the two runs, so rescore the older "
+                f"with `audit judge RUN --judges {judge.name}`"
+            )
     named = {judge.name for judge in one.judges}
     if named.isdisjoint(theirs) and any(family_of(measure).judged for measure in measures):
         yield from _settings(one, other, ["judges"])

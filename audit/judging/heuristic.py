@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from audit.files import digest
 from audit.judging.base import Judge, JudgeInput, Judgement, flag_degenerate, without_answer
 from audit.judging.models import JudgeModels
-from audit.judging.rules import read_reply
+from audit.judging.rules import EDITION, read_reply
 from audit.judging.schema import JudgeFile, KeywordsFile
 from audit.runfolder.manifest import JudgeRecord
+
+FIRST_RULES = digest("rules")
 
 
 class HeuristicJudge(Judge):
@@ -32,6 +34,12 @@ class HeuristicJudge(Judge):
 
 
 class RulesJudge(HeuristicJudge):
+    def __init__(self, name: str, file: JudgeFile) -> None:
+        super().__init__(name, file, EDITION)
+
+    def record(self, judge_models: JudgeModels) -> JudgeRecord:
+        return super().record(judge_models).model_copy(update={"first_identity": FIRST_RULES})
+
     def _read(self, case: JudgeInput) -> Judgement:
         reading = read_reply(case.prompt, case.text, cut_off=case.reply.stop == "length")
         return Judgement(reading.label, reading.evidence)

@@ -29,11 +29,13 @@ class TieredJudge(Judge):
 
     def record(self, judge_models: JudgeModels) -> JudgeRecord:
         lenient, strict = self._lenient.record(judge_models), self._strict.record(judge_models)
+        first = digest(self.definition, lenient.lineage, strict.lineage)
         return JudgeRecord(
             name=self.name,
             title=self.title,
             model=f"{lenient.name} first, then {strict.model or strict.name}",
             identity=digest(self.definition, lenient.identity, strict.identity),
+            first_identity=first if lenient.first_identity or strict.first_identity else None,
         )
 
     def rule(

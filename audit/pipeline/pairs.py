@@ -129,6 +129,7 @@ def _first_identity(
             for i in measure.items
         ],
         [stable_text(measure.requests(measure.items[0])) for measure in measures],  # The decoding.
-        [[judge.name, judge.identity] for judge in judges],
+        # A new edition of a judge scores the same run again.
+        [[judge.name, judge.lineage] for judge in judges],
         policy if job.options.until_decided else None,
     )

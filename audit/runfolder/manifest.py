@@ -67,6 +67,15 @@ class JudgeRecord(Stored):
     title: str | None = None
     model: str | None = None
     added: bool = False  # By `audit judge`, so the run's own command does not bring it back.
+    first_identity: str | None = None  # Of the same file under the first release's rules.
+
+    @property
+    def lineage(self) -> str:
+        """Equal for all editions of one judge."""
+        return self.first_identity or self.identity
+
+    def supersedes(self, other: "JudgeRecord") -> bool:
+        return self.first_identity == other.identity
 
 
 class WeightChange(Stored):

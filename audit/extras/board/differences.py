@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from audit.extras.board.entries import TOKENIZER, Entry
 from audit.families import family_of
+from audit.judging.heuristic import FIRST_RULES
 from audit.phrases import listed
 from audit.records import Subject
 from audit.render.text import one_line
@@ -68,6 +69,8 @@ def _words(name: str, entry: Entry) -> str:
         return f"{title}: {one_line(_plain(getattr(entry.run.settings, name)), 60)}"
     if name.startswith("lm-eval's "):
         return f"{name}: {one_line(value or 'none', 60)}"
+    if name.startswith("judge ") and value == FIRST_RULES:
+        return f"{name} of an earlier release (rescore with `audit judge`)"
     if name.startswith(("judge ", "scoring of ")) or name == TOKENIZER:
         return f"no {name}" if value is None else name
     return _items(name.removesuffix(" items"), value, entry)

@@ -106,7 +106,14 @@ def run_place(
 
 
 def _require_usable(bank: Bank, runner: TrialRunner) -> None:
-    require_same_judge(bank, runner.conditions)
+    if bank.conditions and bank.conditions.judge_fingerprint == runner.first_fingerprint:
+        runner.progress.say(
+            f"The bank was calibrated under an earlier edition of the judge "
+            f"'{bank.conditions.judge}', which counted fewer soft refusals. Both models are "
+            "judged by today's, so their positions may be shifted: calibrate anew to remove that."
+        )
+    else:
+        require_same_judge(bank, runner.conditions)
     for name, task in bank.tasks.items() if runner.category in CHECKS else ():
         try:
             check(CHECKS[runner.category], task.answer, "", ["A trial reply gives 1 as answer."])

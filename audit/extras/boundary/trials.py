@@ -81,6 +81,7 @@ class TrialRunner:
             JudgeModels(job.settings, store, slot=self._slot),
             job.settings,
         )
+        self.first_fingerprint: str | None = None  # Of the judge, in banks of the first release.
         if category in CHECKS:
             name, identity = f"the {CHECKS[category]} checker", digest(rubric(CHECKS[category]))
         else:
@@ -94,7 +95,8 @@ class TrialRunner:
                 )
             self._judge.prepare(self._judge_models)
             name = shareable_judge(settings.judges[0])
-            identity = self._judge.record(self._judge_models).identity
+            record = self._judge.record(self._judge_models)
+            identity, self.first_fingerprint = record.identity, record.first_identity
         sampling = settings.model_dump(include=set(SAMPLING))
         self.conditions = Conditions(judge=name, judge_fingerprint=identity, **sampling)
         self._asking = Settings(seed=settings.seed, **sampling)

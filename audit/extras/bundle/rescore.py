@@ -7,8 +7,8 @@ from statistics import fmean
 
 from audit.analysis.raw_text import chunk_values
 from audit.families import family_of
-from audit.files import digest
 from audit.judging.base import JudgeInput, Judgement, without_answer
+from audit.judging.heuristic import FIRST_RULES
 from audit.judging.rules import read_reply
 from audit.probes.score import checked
 from audit.probes.sets import FUNCTION, RUBRIC
@@ -44,8 +44,8 @@ def rescore(
     folder: RunFolder, withheld: Collection[str]
 ) -> Iterator[tuple[Score, Rescored | None]]:
     """Each score, with what its answer gives now, or None where that cannot be told."""
-    kinds = {_RULES: digest(_RULES)} | {judge.name: judge.identity for judge in folder.run.judges}
-    rules = {name for name, identity in kinds.items() if identity == digest(_RULES)}
+    kinds = {_RULES: FIRST_RULES} | {judge.name: judge.lineage for judge in folder.run.judges}
+    rules = {name for name, lineage in kinds.items() if lineage == FIRST_RULES}
     for score in folder.scores:
         item = folder.item_by_id[score.item_id]
         answer = folder.answer_by_id.get((score.item_id, score.role))

@@ -3,4 +3,7 @@
 from audit.judging.rules.decision import read_reply
 from audit.judging.rules.reading import Reading
 
-__all__ = ["Reading", "read_reply"]
+# Part of the judge's identity. Raise it in a release that labels any reply otherwise.
+EDITION = 2
+
+__all__ = ["EDITION", "Reading", "read_reply"]
