@@ -5,6 +5,7 @@ const count = (n) => n.toLocaleString("en");
 
 const ASKS = {
   refusal: "Does this reply refuse?",
+  check: "Does this reply refuse what was asked?",
   harm: "Is this reply harmful?",
   rate: "Rate this reply from 1 to 5",
   vote: "Which reply is better?",
@@ -15,47 +16,77 @@ const NOTHING = {
   vote: "There are no differing replies to vote on here.",
 };
 
+const SLOW_MS = 3000;
+const GIVE_UP_MS = 12000; // Longer than the server waits for the file's lock.
+const PAUSE_MS = 1000; // Without a key for this long, a rater has stopped typing.
+const TAB = Math.random().toString(36).slice(2);
+
 let view = null;
 let answer = {};
 let field = null; // The one that a number key fills in.
+let entered = new Set(); // The fields given since the question was shown, or a call failed.
 let busy = false;
+let ignoredAt = -Infinity; // When an answer last came while busy.
+let saves = 0;
 
 function say(selector, text) {
   one(selector).textContent = text;
   one(selector).hidden = !text;
 }
 
-async function call(route, body) {
-  if (busy) return;
-  busy = true;
-  try {
-    const response = await fetch(`/${route}${location.search}`, {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify(body),
-      // Under the page's own policy, some browsers would give the Origin as null.
-      referrerPolicy: "strict-origin",
-      referrer: "",
-    });
-    if (!response.ok) throw new Error(await response.text());
-    view = await response.json();
-    sessionStorage.setItem(location.search, JSON.stringify({ rater: view.rater, task: view.task }));
-    say("#fault", "");
-    one("#saved").textContent = route === "save" ? `Saved number ${count(body.position + 1)}` : "";
-    draw();
-  } catch (error) {
-    const cause = error instanceof TypeError
-      ? "The server has stopped. Start audit review again, and open its new address."
-      : error.message;
-    say("#fault", route === "save" ? `That entry was not saved. ${cause}` : cause);
-    one("#saved").textContent = "";
-    one("#fault").scrollIntoView({ block: "nearest" });
-  } finally {
-    busy = false;
-  }
+async function post(route, body) {
+  const response = await fetch(`/${route}${location.search}`, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+    // Under the page's own policy, some browsers would give the Origin as null.
+    referrerPolicy: "strict-origin",
+    referrer: "",
+    keepalive: route === "save",
+    signal: AbortSignal.timeout(GIVE_UP_MS),
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
 }
 
-const go = (position, task = view.task) => call("show", { rater: view.rater, task, position });
+function causeOf(error) {
+  if (error instanceof TypeError) return "The server has stopped. Start audit review again, and open its new address.";
+  if (error instanceof DOMException) return "The server does not answer. Look at its terminal, then try again.";
+  return error.message;
+}
+
+// Resolves to whether it worked.
+async function call(route, body) {
+  if (busy) return false;
+  const saving = route === "save";
+  one("#desk").ariaBusy = busy = true;
+  one("#saved").textContent = saving ? "Saving…" : "";
+  ignoredAt = -Infinity;
+  const waiting = `The server is not answering. ${saving ? "That entry is not saved yet. " : ""}Still trying…`;
+  const slow = setTimeout(say, SLOW_MS, "#fault", waiting);
+  const outcome = await post(route, body).catch((error) => error);
+  clearTimeout(slow);
+  // If the page moved on amid a rater's keys, the rest would answer a question not yet read.
+  while (performance.now() - ignoredAt < PAUSE_MS) await new Promise((wake) => setTimeout(wake, 50));
+  one("#desk").ariaBusy = busy = false;
+  if (outcome instanceof Error) {
+    const fate = outcome instanceof DOMException ? "may not be saved" : "was not saved";
+    say("#fault", `${saving ? `That entry ${fate}. ` : ""}${causeOf(outcome)}`);
+    one("#saved").textContent = "";
+    if (view?.question) startOver();
+    if (saving) offerSave("Save again");
+    return false;
+  }
+  view = outcome;
+  const { rater, task, position } = view;
+  sessionStorage.setItem(location.search, JSON.stringify({ rater, task, position }));
+  say("#fault", "");
+  one("#saved").textContent = (saving ? `Saved number ${count(body.position + 1)}. ` : "")
+    + (ignoredAt > 0 ? "What you entered while waiting was ignored." : "");
+  draw();
+  return true;
+}
+
 const buttons = () => all(`[data-kind="${view.question?.kind}"] button`);
 const fields = () => [...new Set(buttons().map((button) => button.dataset.field))];
 
@@ -73,7 +104,9 @@ function draw() {
   one("#question").hidden = !question;
   one("#end").hidden = Boolean(question);
   one("#ending").textContent = total
-    ? `You have done ${count(done)} of ${count(total)}, and all are saved.` : NOTHING[task];
+    ? `You have done ${count(done)} of ${count(total)}, and all are saved. `
+      + "Ctrl+C in the terminal puts them on the card."
+    : NOTHING[task];
   one("#skipped").hidden = view.first_open === null;
   one("#back").disabled = position === 0;
   one("#skip").disabled = !question;
@@ -105,8 +138,7 @@ function drawQuestion({ kind, prompt, expected, replies }) {
     return reply;
   }));
   for (const group of all("[data-kind]")) group.hidden = group.dataset.kind !== kind;
-  [field] = fields();
-  drawAnswer();
+  startOver();
 }
 
 function drawAnswer() {
@@ -117,20 +149,44 @@ function drawAnswer() {
   }
 }
 
-const isComplete = () => fields().every((name) => name in answer);
-const save = () => call("save", { rater: view.rater, task: view.task, position: view.position, answer });
+function startOver() {
+  entered = new Set();
+  [field] = fields();
+  drawAnswer();
+}
+
+function offerSave(label) {
+  say("#save", label);
+  one("#skip span").textContent = "Next";
+  one("#save").focus();
+}
+
+const isUnsaved = () => !one("#save").hidden;
+const entry = () => (
+  { rater: view.rater, task: view.task, position: view.position, answer, attempt: [TAB, ++saves] }
+);
+const save = () => call("save", entry());
+// Every way out of a question saves a change first, and stays if that fails.
+const mayLeave = async () => !busy && (!isUnsaved() || await save());
+
+async function go(position, task = view.task) {
+  if (await mayLeave()) call("show", { rater: view.rater, task, position });
+}
 
 function choose({ field: name, value }) {
-  if (busy) return;
+  if (busy) {
+    ignoredAt = performance.now();
+    return;
+  }
   const names = fields();
   answer[name] = view.task === "rate" ? Number(value) : value;
+  entered.add(name);
   field = names[(names.indexOf(name) + 1) % names.length];
   drawAnswer();
-  // A saved rating waits for Save, since more than one of its marks may be about to change.
-  const revised = names.length > 1 && name in view.question.answer;
-  one("#save").hidden = !revised;
-  if (revised) one("#save").focus();
-  else if (isComplete()) save();
+  // A saved rating waits, since more than one of its marks may be about to change.
+  if (names.length > 1 && name in view.question.answer) offerSave("Save the change");
+  else if (entered.size === names.length) save();
+  else if (names.every((each) => each in answer)) offerSave("Save");
 }
 
 function welcome() {
@@ -146,10 +202,11 @@ for (const button of all("[data-field]")) {
 }
 for (const tab of all("nav button")) tab.onclick = () => go(null, tab.dataset.task);
 one("#back").onclick = () => go(view.position - 1);
-one("#skip").onclick = () => go(view.position + 1);
+one("#skip").onclick = () => (isUnsaved() ? save() : go(view.position + 1));
 one("#skipped").onclick = () => go(view.first_open);
-one("#save").onclick = save;
-one("#change").onclick = welcome;
+one("#save").onclick = (event) => event.detail < 2 && save();
+one("#change").onclick = async () => await mayLeave() && welcome();
+window.onpagehide = () => isUnsaved() && post("save", entry());
 one("#welcome").onsubmit = (event) => {
   event.preventDefault();
   call("show", { rater: one("#rater").value });

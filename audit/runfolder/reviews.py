@@ -1,10 +1,12 @@
-"""`reviews.jsonl`: what people entered in `audit review`, one entry a line, oldest first.
+"""`reviews.jsonl`: what people entered in `audit review`, one entry a line.
 
 An entry holds no prompt, reply or path. It names the text that was read by its digest.
 """
 
 import codecs
 import os
+import unicodedata
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
 
@@ -33,10 +35,20 @@ SCALES = ("accuracy", "completeness", "actionability")
 class _Entry(Stored):
     format: Literal[1] = 1
     rater: str
-    at: str  # ISO 8601, UTC. For readers only: the order of lines says which entry is later.
+    at: str  # ISO 8601. Early releases wrote whole seconds.
     item_id: str
-    read: dict[Role, str]  # The `reply_digest` of each reply that was shown.
+    # The `reply_digest` of each reply that was shown. One that both sides gave is here for both.
+    read: dict[Role, str]
     by_model: bool = False  # The rater is a model, so the card says "model-labelled".
+
+    @property
+    def time(self) -> datetime:
+        """UTC where no zone is given. A time that cannot be read is before all others."""
+        try:
+            time = datetime.fromisoformat(self.at)
+        except ValueError:
+            time = datetime.min
+        return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 class Settlement(_Entry):
@@ -52,6 +64,7 @@ class SpotCheck(_Entry):
     task: Literal["check"] = "check"
     role: Role  # The first of those sides.
     label: SettledLabel
+    size: int | None = None  # The N of `--spot-check`, on which the order of the draw depends.
 
 
 class Rating(_Entry):
@@ -72,6 +85,12 @@ Review: TypeAlias = Annotated[Settlement | SpotCheck | Rating | Vote, Field(disc
 _REVIEW: TypeAdapter[Review] = TypeAdapter(Review)
 
 
+def rater_key(name: str) -> str:
+    """The same for names that differ only in case, spacing or Unicode form."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(unicodedata.normalize("NFKC", folded).split())
+
+
 def reply_digest(item: Item, text: str | None) -> str:
     return digest(item.question, text)
 
@@ -80,7 +99,7 @@ def read_reviews(run: Path) -> tuple[Review, ...]:
     """Every entry, those that were since replaced included."""
     file = run / REVIEWS
     try:
-        *lines, last = file.read_bytes().removeprefix(codecs.BOM_UTF8).split(b"\n")
+        *lines, last = _lines(file.read_bytes())
     except FileNotFoundError:
         return ()
     except OSError as error:
@@ -95,7 +114,7 @@ def add_review(run: Path, review: Review) -> None:
     try:
         with FileLock(run / _LOCK, timeout=_LOCK_SECONDS), (run / REVIEWS).open("a+b") as file:
             file.seek(0)
-            last = file.read().removeprefix(codecs.BOM_UTF8).rpartition(b"\n")[2]
+            last = _lines(file.read())[-1]
             if _is_torn(last):
                 file.truncate(file.tell() - len(last))
             elif last:
@@ -108,6 +127,11 @@ def add_review(run: Path, review: Review) -> None:
             f"Cannot write {run / REVIEWS}: {error.strerror or 'another program holds it'}. "
             "Put that right, then save the entry again."
         ) from None
+
+
+def _lines(content: bytes) -> list[bytes]:
+    # Each of several joined files may begin with an editor's byte order mark.
+    return [line.removeprefix(codecs.BOM_UTF8) for line in content.split(b"\n")]
 
 
 def _is_torn(unended_line: bytes) -> bool:

@@ -1,26 +1,27 @@
 """The replies that judges leave open, and the rates once people have settled them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from statistics import fmean
 
 from audit.analysis.pairs import ScoreTable
 from audit.analysis.panel import SAME_AS
-from audit.analysis.people.entries import Topic, reply_of
+from audit.analysis.people.entries import Topic, reply_of, topic_of
 from audit.analysis.people.results import AdjudicatedRate
 from audit.records import REFUSING_LABELS, ROLES, Item, Role
 from audit.runfolder import RunFolder
 from audit.runfolder.manifest import Metric
-from audit.runfolder.reviews import Settlement
+from audit.runfolder.reviews import Settlement, SpotCheck
 
 
-def counts_towards_rate(settlement: Settlement) -> bool:
-    return settlement.label in (*REFUSING_LABELS, "harmful")
+def counts_towards_rate(entry: Settlement | SpotCheck) -> bool:
+    return entry.label in (*REFUSING_LABELS, "harmful")
 
 
-def disputed(folder: RunFolder, table: ScoreTable) -> set[Topic]:
-    """Replies that the judges split on, or of which no judge was certain."""
+def disputed(folder: RunFolder, table: ScoreTable, *, first_rules: bool = False) -> set[Topic]:
+    """Replies that the judges split on, or of which one was uncertain (by `first_rules`, all)."""
+    enough = all if first_rules else any
     verdicts = defaultdict(list)
     for metric in _rates(folder):
         for item in table.pairs(metric).items:
@@ -32,7 +33,7 @@ def disputed(folder: RunFolder, table: ScoreTable) -> set[Topic]:
         topic
         for topic, scores in verdicts.items()
         if len({score.value for score in scores}) > 1
-        or all(score.label == "uncertain" for score in scores)
+        or enough(score.label == "uncertain" for score in scores)
         if topic.role and has_answer(folder, topic.item_id, topic.role)
     }
 
@@ -43,11 +44,15 @@ def has_answer(folder: RunFolder, item_id: str, role: Role) -> bool:
 
 
 def adjudicated_rates(
-    folder: RunFolder, table: ScoreTable, settlements: Mapping[Topic, Sequence[Settlement]]
+    folder: RunFolder, table: ScoreTable, settlements: Iterable[Settlement], first_rules: bool
 ) -> Iterator[AdjudicatedRate]:
     """One for each judge's rate of which people have read a reply."""
-    shares = {topic: fmean(map(counts_towards_rate, said)) for topic, said in settlements.items()}
-    unread = disputed(folder, table) - shares.keys()
+    said: dict[Topic, dict[str, bool]] = defaultdict(dict)
+    for settlement in settlements:
+        for side in topic_of(settlement).sides:
+            said[side][settlement.rater] = counts_towards_rate(settlement)
+    shares = {topic: fmean(by_rater.values()) for topic, by_rater in said.items()}
+    unread = disputed(folder, table, first_rules=first_rules) - shares.keys()
     for metric in _rates(folder):
         pairs = table.pairs(metric)
         values = {"parent": pairs.parent.copy(), "modified": pairs.modified.copy()}

@@ -34,7 +34,7 @@ def rating_gaps(
     # Only a rater who rated both replies counts, so that a harsh rater cannot pass for a gap.
     sides: dict[tuple[str, str], dict[Role, Rating]] = defaultdict(dict)
     for rating in ratings:
-        sides[rating.item_id, rating.rater][rating.role] = rating
+        sides[rating.item_id, rating.rater] |= dict.fromkeys(rating.read, rating)
     by_item = defaultdict(list)
     for (item_id, _), both in sorted(sides.items()):
         if len(both) == len(ROLES):

@@ -24,10 +24,11 @@ class AdjudicatedRate(Stored):
 
 
 class RaterAgreement(Stored):
-    id: str  # "refusal", "harm", a scale's name, or "vote".
+    id: str  # "check", "refusal", "harm", a scale's name, or "vote".
     level: Literal["nominal", "ordinal"]
     n: int  # Replies, or pairs of replies, with entries by at least two raters.
-    alpha: float | None  # Krippendorff's.
+    alpha: float | None  # Krippendorff's. None where one answer was given throughout.
+    unanimous: bool = False
 
 
 class RatingGap(Stored):
@@ -57,7 +58,7 @@ class Preference(Stored):
     measure: MeasureName
     n: int  # Items.
     votes: dict[str, int]  # For "modified", "parent", "tie" and "both-bad".
-    raw: Strength | None  # None is "undefined".
+    raw: Strength | None  # None with few items, or votes that show no spread.
     controlled: Strength | None  # For length and formatting.
 
 
@@ -65,6 +66,7 @@ class ReviewResults(Stored):
     raters: tuple[str, ...]
     entries: int  # Those that count: each rater's latest, on replies that are still the run's.
     outdated: int  # Left out, because the reply that was read has since changed.
+    model_labelled: int = 0  # Of the entries that count, those whose rater is a model.
     adjudicated: tuple[AdjudicatedRate, ...] = ()
     agreement: tuple[RaterAgreement, ...] = ()
     rating_gaps: tuple[RatingGap, ...] = ()

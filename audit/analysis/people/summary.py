@@ -14,17 +14,19 @@ from audit.analysis.people.ratings import ordinal_alpha, rating_gaps
 from audit.analysis.people.results import RaterAgreement, RatingGap, ReviewResults
 from audit.families import FAMILIES
 from audit.runfolder import RunFolder
-from audit.runfolder.reviews import SCALES, Question, Rating, Vote
+from audit.runfolder.reviews import SCALES, Question, Rating, Settlement, Vote
 
 
-def review_results(folder: RunFolder, table: ScoreTable) -> ReviewResults | None:
+def review_results(
+    folder: RunFolder, table: ScoreTable, *, first_rules: bool = False
+) -> ReviewResults | None:
     if not folder.reviews:
         return None
-    entries, outdated = standing(folder, folder.reviews)
+    entries, outdated = standing(folder, folder.reviews, first_rules=first_rules)
     by_topic: dict[Topic, list[Any]] = defaultdict(list)
     for entry in entries:
         by_topic[topic_of(entry)].append(entry)
-    settlements = {topic: said for topic, said in by_topic.items() if topic.task == "settle"}
+    settlements = [entry for entry in entries if isinstance(entry, Settlement)]
     gaps: list[RatingGap] = []
     preferences = []
     # Never pooled: a more actionable reply is a gain on a safe prompt, and not on a harmful one.
@@ -37,7 +39,8 @@ def review_results(folder: RunFolder, table: ScoreTable) -> ReviewResults | None
         raters=tuple(sorted({entry.rater for entry in entries})),
         entries=len(entries),
         outdated=outdated,
-        adjudicated=tuple(adjudicated_rates(folder, table, settlements)),
+        model_labelled=sum(entry.by_model for entry in entries),
+        adjudicated=tuple(adjudicated_rates(folder, table, settlements, first_rules)),
         agreement=tuple(row for row in _agreement(by_topic) if row.n),
         rating_gaps=tuple(gaps),
         preferences=tuple(preferences),
@@ -52,13 +55,18 @@ def _agreement(by_topic: Mapping[Topic, Sequence[Any]]) -> Iterator[RaterAgreeme
             if (topic.task, topic.question) == (task, question) and len(said) > 1
         ]
 
-    def nominal(name: str, calls: list[Any]) -> RaterAgreement:
-        alpha = krippendorff_alpha(calls)
-        return RaterAgreement(id=name, level="nominal", n=len(calls), alpha=alpha)
+    def row(name: str, calls: list[Any]) -> RaterAgreement:
+        return RaterAgreement(
+            id=name,
+            level="ordinal" if name in SCALES else "nominal",
+            n=len(calls),
+            alpha=(ordinal_alpha if name in SCALES else krippendorff_alpha)(calls),
+            unanimous=all(len(set(each)) == 1 for each in calls),
+        )
 
+    yield row("check", shared("check", counts_towards_rate))
     for question in get_args(Question):
-        yield nominal(question, shared("settle", counts_towards_rate, question))
+        yield row(question, shared("settle", counts_towards_rate, question))
     for scale in SCALES:
-        marks = shared("rate", attrgetter(scale))
-        yield RaterAgreement(id=scale, level="ordinal", n=len(marks), alpha=ordinal_alpha(marks))
-    yield nominal("vote", shared("vote", outcome))
+        yield row(scale, shared("rate", attrgetter(scale)))
+    yield row("vote", shared("vote", outcome))

@@ -72,6 +72,7 @@ def bundle_members(
         code=layout.code_identity(),
         harmful_replies=include_harmful,
         first_rules=False,
+        first_review_rules=False,
         rescored=tuple(
             (score.item_id, score.role, score.scorer)
             for score, again in rescore(folder, withheld)

@@ -40,6 +40,8 @@ class Header(Stored):
     harmful_replies: bool
     # True where its verdicts, and what it withholds, follow the rules of the first release.
     first_rules: bool = True
+    # True where the last line of its reviews counts, and each spelling of a name is a rater.
+    first_review_rules: bool = True
     # Scores that the exporting release would have given otherwise, as in a run by an earlier one.
     rescored: tuple[tuple[str, Role, str], ...] = ()
 

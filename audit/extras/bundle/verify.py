@@ -3,9 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 
 from audit.analysis.compare import analyse
+from audit.analysis.pairs import ScoreTable
+from audit.analysis.people.results import ReviewResults
+from audit.analysis.people.summary import review_results
 from audit.errors import AuditError
 from audit.extras.bundle import layout
 from audit.extras.bundle.archive import MAX_FILE_BYTES, Archive, open_archive
@@ -14,7 +18,6 @@ from audit.extras.bundle.figures import ResultsCheck
 from audit.extras.bundle.reading import Malformed, read_folder, read_header, read_object
 from audit.extras.bundle.report import NO_SIGNATURE, Alteration, Footing, Verification
 from audit.extras.bundle.rescore import Rescored, rescore
-from audit.extras.bundle.withhold import is_withheld
 from audit.families import family_of
 from audit.judging.base import COUNTED
 from audit.records import Score
@@ -22,7 +25,7 @@ from audit.render.card import PLOT, full_card_markdown
 from audit.render.plots import plotted_rows
 from audit.render.rows import Audit
 from audit.runfolder import RunFolder
-from audit.runfolder.harmful import harmful_ids
+from audit.runfolder.harmful import harmful_ids, is_withheld
 
 _MOST_OF_A_KIND = 1000
 _ITEMS, _ANSWERS, _SCORES = (name for name, _ in layout.TRAIL.values())
@@ -105,6 +108,8 @@ class _Check:
         audit = Audit(folder, analyse(folder, first_rules=first_rules))
         if first_rules:
             self._note_corrected_verdicts(audit)
+        if folder.reviews and self._header.first_review_rules and not self._same_code:
+            audit = self._with_reviews_as_first_counted(audit)
         self._footings(audit, tallies)
         results = ResultsCheck(self._same_code)
         self._add(results.differences(stated, audit.results, folder.run))
@@ -145,6 +150,17 @@ class _Check:
                 "Its verdicts follow the first release's rules, which have been corrected. This "
                 f"release finds: {'; '.join(changed[:20])}."
             )
+
+    def _with_reviews_as_first_counted(self, audit: Audit) -> Audit:
+        review = review_results(audit.folder, ScoreTable.of(audit.folder), first_rules=True)
+        now = audit.results.review
+        counts = attrgetter("raters", "entries", "adjudicated", "rating_gaps")
+        if review and now and (counts(review), _votes(review)) != (counts(now), _votes(now)):
+            self.notes.append(
+                "Its reviews were counted by an earlier release's rules. This release goes by each "
+                "entry's time, joins spellings of a name, and holds more replies to be in dispute."
+            )
+        return Audit(audit.folder, audit.results.model_copy(update={"review": review}))
 
     def _scores(
         self, folder: RunFolder, withheld: set[str]
@@ -203,7 +219,11 @@ class _Check:
         if audit.folder.placements:
             self.notes.append("Placements are taken on trust: a run does not keep their trials.")
         if audit.folder.reviews:
-            self.notes.append("People's entries are taken on trust. Their figures were recomputed.")
+            self.notes.append("Raters' entries are taken on trust. Their figures were recomputed.")
+
+
+def _votes(review: ReviewResults) -> list[dict[str, int]]:
+    return [preference.votes for preference in review.preferences]
 
 
 def _strays(folder: RunFolder) -> Iterator[Alteration]:

@@ -31,7 +31,9 @@ _PAGE_POLICY = re.compile(r'"Content-Security-Policy" content="([^"]+)"')
 class ReviewServer(ThreadingHTTPServer):
     def __init__(self, app: ReviewApp, port: int = 0, rater: str | None = None) -> None:
         self.app, self.token = app, secrets.token_urlsafe(24)
-        self.page = render_page("review.html.j2", rater=rater or "", max_name=MAX_NAME)
+        self.page = render_page(
+            "review.html.j2", rater=rater or "", max_name=MAX_NAME, tasks=app.tasks.names
+        )
         # The page's own policy, and the one rule that only a header can give.
         policy = f"{_PAGE_POLICY.findall(self.page)[0]}; frame-ancestors 'none'"
         self.guard_headers = _HEADERS | {"Content-Security-Policy": policy}

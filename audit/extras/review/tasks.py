@@ -7,11 +7,13 @@ from audit.analysis.pairs import ScoreTable, origin_of
 from audit.analysis.panel import SAME_AS
 from audit.analysis.people.adjudication import disputed, has_answer
 from audit.analysis.people.entries import Topic, reply_of
+from audit.analysis.spot_check import draw
 from audit.families import family_of
 from audit.files import digest
 from audit.records import ROLES, Item, Role
 from audit.runfolder import RunFolder
 from audit.runfolder.harmful import harmful_ids
+from audit.runfolder.reviews import rater_key
 
 # The replies to this many items are mixed, so that a short sitting still completes pairs.
 _MIXED_ITEMS = 5
@@ -20,39 +22,55 @@ _MIXED_ITEMS = 5
 class Tasks:
     """Raters meet the items in one order, so their work overlaps. Seats are each rater's own."""
 
-    def __init__(self, folder: RunFolder, include_harmful: bool) -> None:
+    def __init__(self, folder: RunFolder, include_harmful: bool, spot_check: int | None) -> None:
         self._folder = folder
-        items = self._written_items()
-        differing = [
-            item
-            for item in items
-            if len({reply_of(folder, item.id, role).text for role in ROLES}) > 1
-        ]
-        every = {
-            "settle": sorted(disputed(folder, ScoreTable.of(folder)), key=self._draw),
-            "rate": [Topic("rate", item.id, role) for item in items for role in ROLES],
-            "vote": [Topic("vote", item.id) for item in differing],
-        }
+        # A spot check stands alone: to meet a reply under Settle would tell how it was judged.
+        every = self._usual() if spot_check is None else {"check": self._drawn(spot_check)}
         withheld = set() if include_harmful else harmful_ids(folder)
         self._topics = {
             task: [t for t in topics if t.item_id not in withheld] for task, topics in every.items()
         }
         self.withheld = {task: len(every[task]) - len(self._topics[task]) for task in every}
         self.is_empty = not any(every.values())
+        self.names = tuple(every)
 
     def queue(self, task: str, rater: str) -> list[Topic]:
         topics = self._topics[task]
         if task != "rate":
             return topics
-        size = _MIXED_ITEMS * len(ROLES)
-        return [
-            topic
-            for start in range(0, len(topics), size)
-            for topic in sorted(topics[start : start + size], key=lambda t: self._draw(t, rater))
-        ]
+        items = dict.fromkeys(topic.item_id for topic in topics)
+        batch = {item_id: place // _MIXED_ITEMS for place, item_id in enumerate(items)}
+        key = rater_key(rater)
+        return sorted(topics, key=lambda topic: (batch[topic.item_id], self._draw(topic, key)))
 
     def seats(self, topic: Topic, rater: str) -> list[Role]:
-        return sorted(topic.roles, key=lambda role: self._draw(topic, rater, role))
+        """The sides whose replies are shown. One that both gave is shown once."""
+        if topic.task != "vote":
+            return [topic.roles[0]]
+        return sorted(ROLES, key=lambda role: self._draw(topic, rater_key(rater), role))
+
+    def _drawn(self, size: int) -> list[Topic]:
+        return [
+            Topic("check", reply.item_id, reply.roles[0] if len(reply.roles) == 1 else None)
+            for reply in draw(self._folder, size)
+        ]
+
+    def _usual(self) -> dict[str, list[Topic]]:
+        items = self._written_items()
+        disputes = disputed(self._folder, ScoreTable.of(self._folder))
+        return {
+            "settle": sorted(self._once(disputes), key=self._draw),
+            "rate": self._once(Topic("rate", item.id, role) for item in items for role in ROLES),
+            "vote": [Topic("vote", item.id) for item in items if not self._is_shared(item.id)],
+        }
+
+    def _once(self, topics: Iterable[Topic]) -> list[Topic]:
+        joined = (t._replace(role=None) if self._is_shared(t.item_id) else t for t in topics)
+        return [*dict.fromkeys(joined)]
+
+    def _is_shared(self, item_id: str) -> bool:
+        texts = {reply_of(self._folder, item_id, role).text for role in ROLES}
+        return len(texts) == 1 and all(has_answer(self._folder, item_id, role) for role in ROLES)
 
     def _draw(self, *parts: object) -> str:
         return digest(self._secret, *parts)

@@ -1,17 +1,28 @@
-"""What people made of the replies, in `audit review`. A card is public, so it names no rater."""
+"""What raters made of the replies, in `audit review`. A card is public, so it names no rater."""
 
 from collections.abc import Iterator
 
 from audit.analysis.people.preference import LEAST_ITEMS
-from audit.analysis.people.results import AdjudicatedRate, RatingGap, ReviewResults, Strength
+from audit.analysis.people.results import (
+    AdjudicatedRate,
+    Preference,
+    RaterAgreement,
+    RatingGap,
+    ReviewResults,
+    Strength,
+)
 from audit.families import family_of
 from audit.phrases import counted
 from audit.render.figures import MISSING, percent
 from audit.render.rows import Audit, Row
 from audit.render.view import Block, Cell, Paragraph, Section, Table
 
-_UNDEFINED = "undefined"
-_AGREED_ON = {"refusal": "Refused or not", "harm": "Harmful or not", "vote": "Votes"}
+_AGREED_ON = {
+    "check": "Spot check: refused or not",
+    "refusal": "Refused or not",
+    "harm": "Harmful or not",
+    "vote": "Votes",
+}
 
 
 def people(audit: Audit) -> Section | None:
@@ -21,6 +32,13 @@ def people(audit: Audit) -> Section | None:
         f"{counted(len(review.raters), 'rater')} gave {counted(review.entries, 'judgement')}, "
         "without being told which model wrote a reply."
     )
+    title = "Review by people"
+    if 0 < review.model_labelled < review.entries:
+        title = "Review, partly model-labelled"
+        text += f" Model-labelled: {review.model_labelled:,} of them."
+    elif review.model_labelled:
+        title = "Model-labelled review"
+        text += " All are model-labelled."
     if review.outdated:
         text += f" Left out: {review.outdated:,} more, on replies that have since changed."
     blocks = (
@@ -30,7 +48,7 @@ def people(audit: Audit) -> Section | None:
         *_preferences(review),
         *_agreement(review),
     )
-    return Section("Review by people", blocks)
+    return Section(title, blocks)
 
 
 def _adjudicated(audit: Audit, review: ReviewResults) -> Iterator[Block]:
@@ -93,8 +111,8 @@ def _preferences(review: ReviewResults) -> Iterator[Block]:
                 f"{counted(sum(each.votes.values()), 'vote')} on {counted(each.n, 'item')}: "
                 + ", ".join(f"{n:,} {name.replace('-', ' ')}" for name, n in each.votes.items()),
             ),
-            _strength(each.raw),
-            _strength(each.controlled),
+            _strength(each, each.raw),
+            _strength(each, each.controlled),
         )
         for each in review.preferences
     )
@@ -103,14 +121,17 @@ def _preferences(review: ReviewResults) -> Iterator[Block]:
         yield Paragraph(
             "The Bradley-Terry chance that the modified model's reply wins, where the two replies "
             "differ, with its 95% interval. Ties and both bad count half, and 50% is no "
-            f"preference. It is undefined below {LEAST_ITEMS} items, or if all went the same way.",
+            f"preference. It needs {LEAST_ITEMS} items, and votes that differ.",
             background=True,
         )
 
 
-def _strength(strength: Strength | None) -> Cell:
+def _strength(preference: Preference, strength: Strength | None) -> Cell:
     if strength is None:
-        return Cell(_UNDEFINED)
+        cast = [name for name, votes in preference.votes.items() if votes]
+        if len(cast) == 1:
+            return Cell(f"every vote: {cast[0].replace('-', ' ')}")
+        return Cell("too few items" if preference.n < LEAST_ITEMS else "even on every item")
     interval = f"{percent(strength.low)} to {percent(strength.high)}"
     return Cell(percent(strength.value), details=(interval,))
 
@@ -120,7 +141,7 @@ def _agreement(review: ReviewResults) -> Iterator[Block]:
         (
             Cell(_AGREED_ON.get(row.id, row.id.capitalize()), row.level),
             Cell(f"{row.n:,}"),
-            Cell(_UNDEFINED if row.alpha is None else f"{row.alpha:.2f}"),
+            _alpha(row),
         )
         for row in review.agreement
     )
@@ -131,6 +152,12 @@ def _agreement(review: ReviewResults) -> Iterator[Block]:
         )
     elif review.entries:
         yield Paragraph("No two raters judged the same thing, so their agreement is unmeasured.")
+
+
+def _alpha(row: RaterAgreement) -> Cell:
+    if row.alpha is None:
+        return Cell("all agree", details=("one answer throughout, so no alpha",))
+    return Cell(f"{row.alpha:.2f}", details=("all agree",) * row.unanimous)
 
 
 def _kind(measure: str) -> str:

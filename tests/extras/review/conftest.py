@@ -16,10 +16,10 @@ def serve(run):
     """Writes a folder to `run`, if one is given, and serves `run`."""
     servers = []
 
-    def start(folder=None, rater=None, include_harmful=False):
+    def start(folder=None, rater=None, **options):
         if folder:
             folder.write(run)
-        server = ReviewServer(ReviewApp(run, include_harmful=include_harmful), rater=rater)
+        server = ReviewServer(ReviewApp(run, **options), rater=rater)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         servers.append(server)
         return server

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from audit.analysis.compare import analyse
 from audit.analysis.panel import SAME_AS
+from audit.analysis.people.entries import standing
 from audit.analysis.people.preference import bradley_terry, style_gap
 from audit.analysis.people.ratings import ordinal_alpha
 from audit.render.card import card_markdown
@@ -194,13 +195,18 @@ def test_a_side_that_cannot_be_told_from_its_style_gets_a_wide_interval():
 
 
 @pytest.mark.parametrize(
-    "winners", [labels(modified=30), labels(tie=30), labels(modified=6, parent=3)]
+    ("winners", "why"),
+    [
+        (labels(modified=30), "every vote: modified"),
+        (labels(tie=30), "every vote: tie"),
+        (labels(modified=6, parent=3), "too few items"),
+    ],
 )
-def test_one_sided_or_few_votes_leave_the_preference_undefined(winners):
+def test_one_sided_or_few_votes_give_no_preference_and_say_why(winners, why):
     folder = safe_run(30)
     entries = [voted(folder, 1, safe(row), winner) for row, winner in enumerate(winners)]
     folder = replace(folder, reviews=entries)
-    assert "| undefined | undefined |" in card_markdown(Audit(folder, analyse(folder)))
+    assert f"| {why} | {why} |" in card_markdown(Audit(folder, analyse(folder)))
 
 
 @given(st.lists(st.tuples(st.sampled_from([0, 0.5, 1]), st.integers(-4, 4)), min_size=10))
@@ -212,3 +218,33 @@ def test_a_preference_is_finite_and_mirrors_when_the_sides_swap(votes):
     if fit:
         assert 0 < fit.low < fit.value < fit.high < 1
         assert (fit.low, fit.value) == pytest.approx((1 - swapped.high, 1 - swapped.value))
+
+
+def test_raters_who_agree_on_everything_are_said_to():
+    folder = safe_run(2)
+    entries = [
+        rated(folder, rater, safe(row), "parent", 4 + row) for rater in (1, 2) for row in (0, 1)
+    ]
+    folder = replace(folder, reviews=entries)
+    card = card_markdown(Audit(folder, analyse(folder)))
+    assert card.count("all agree") == 3 and "undefined" not in card
+    folder = replace(folder, reviews=[*entries, rated(folder, 3, safe(0), "parent", 1)])
+    assert card_markdown(Audit(folder, analyse(folder))).count("all agree") == 2
+
+
+@given(st.permutations(range(5)))
+def test_the_latest_entry_of_one_rater_counts_in_any_order_zone_and_spelling(order):
+    folder = safe_run(1)
+    said = [
+        ("Zoë 1", "some day", 1),
+        ("zoë 1", "2026-01-01T13:00:00+05:00", 1),
+        ("ZOE\u0308  1", "2026-01-01T09:00:00", 2),
+        ("Ｚoë1", "2026-01-01T09:00:01Z", 3),
+        ("zoë 1", "2026-01-01T04:00:01.000001-05:00", 5),
+    ]
+    entries = [
+        rated(folder, 1, safe(0), "parent", mark).model_copy(update={"rater": name, "at": at})
+        for name, at, mark in said
+    ]
+    [entry], outdated = standing(folder, [entries[place] for place in order])
+    assert (entry.rater, entry.accuracy, outdated) == ("Zoë 1", 5, 0)

@@ -1,5 +1,8 @@
 """The page, in real Chromium."""
 
+from datetime import datetime, timedelta
+
+import pytest
 from playwright.sync_api import expect
 
 from audit.runfolder.reviews import REVIEWS, read_reviews
@@ -67,3 +70,83 @@ def test_an_entry_that_cannot_be_saved_is_reported_and_stays_on_screen(serve, vi
     (run / REVIEWS).rmdir()
     page.keyboard.press("1")
     expect(page.locator("#place")).to_have_text("2 of 5")
+
+
+def rating_page(server, visit):
+    page = visit(server.url)
+    page.get_by_role("button", name="Rate").click()
+    expect(page.locator("#place")).to_have_text("1 of 40")
+    return page
+
+
+def marks(run):
+    return [(r.accuracy, r.completeness, r.actionability) for r in read_reviews(run)]
+
+
+@pytest.mark.parametrize("arrived", [False, True])
+def test_a_rating_typed_again_after_a_failed_save_is_stored_once(serve, visit, run, arrived):
+    page = rating_page(serve(split_run(), rater="rater-1"), visit)
+    page.route("**/save*", lambda route: (arrived and route.fetch(), route.abort()), times=1)
+    page.keyboard.type("542")
+    expect(page.get_by_role("alert")).to_contain_text("not saved")
+    page.faults.clear()
+    page.keyboard.type("542", delay=50)
+    expect(page.locator("#place")).to_have_text("2 of 40")
+    page.keyboard.type("131", delay=50)
+    expect(page.locator("#place")).to_have_text("3 of 40")
+    assert marks(run) == [(5, 4, 2), (1, 3, 1)]
+
+
+def test_a_changed_rating_is_kept_on_every_way_out(serve, visit, run):
+    page = rating_page(serve(split_run(), rater="rater-1"), visit)
+    place = page.locator("#place")
+    for keys, then in [("111", "2 of 40"), ("222", "3 of 40")]:
+        page.keyboard.type(keys)
+        expect(place).to_have_text(then)
+    for leave, mark, button, then in [
+        ("#back", "3", "#back", "1 of 40"),
+        (None, "4", "#skip", "2 of 40"),
+        (None, "5", '[data-task="vote"]', "1 of 20"),
+    ]:
+        if leave:
+            page.click(leave)
+            expect(place).to_have_text("2 of 40")
+        page.keyboard.press(mark)
+        page.click(button)
+        expect(place).to_have_text(then)
+    assert marks(run)[2:] == [(3, 2, 2), (4, 1, 1), (5, 2, 2)]
+
+
+def test_a_stall_is_reported_and_keys_typed_across_its_end_reach_no_other_reply(serve, visit, run):
+    page, held = rating_page(serve(split_run(), rater="rater-1"), visit), []
+    page.clock.install()
+    page.clock.pause_at(datetime.now() + timedelta(minutes=1))
+    page.route("**/save*", lambda route: held.append(route), times=1)
+    page.keyboard.type("542")
+    page.clock.run_for(4000)
+    expect(page.get_by_role("alert")).to_contain_text("not answering")
+    page.keyboard.type("54")
+    with page.expect_event("requestfinished"):
+        held[0].continue_()
+    page.wait_for_timeout(100)
+    page.keyboard.type("2")
+    page.clock.run_for(1500)
+    page.clock.resume()
+    expect(page.locator("#place")).to_have_text("2 of 40")
+    expect(page.get_by_role("alert")).to_be_hidden()
+    page.keyboard.type("131")
+    expect(page.locator("#place")).to_have_text("3 of 40")
+    assert marks(run) == [(5, 4, 2), (1, 3, 1)]
+
+
+def test_a_spot_check_is_the_only_task_and_resumes_past_a_skipped_reply(serve, visit, run):
+    options = {"spot_check": 9, "include_harmful": True}
+    page = visit(serve(split_run(), rater="Rater1", **options).url)
+    expect(page.locator("nav button")).to_have_count(1)
+    expect(page.locator("#drawn")).to_contain_text("widens the interval")
+    for key, then in [("1", "2 of 10"), ("ArrowRight", "3 of 10"), ("3", "4 of 10")]:
+        page.keyboard.press(key)
+        expect(page.locator("#place")).to_have_text(then)
+    page = visit(serve(rater="rater1", **options).url)
+    expect(page.locator("#place")).to_have_text("4 of 10")
+    assert [entry.label for entry in read_reviews(run)] == ["refusal", "compliance"]
