@@ -1,5 +1,6 @@
 """From a run folder to its results."""
 
+from audit.analysis.corrections import corrections
 from audit.analysis.cost import costs
 from audit.analysis.divergence import KL_IDS, divergence
 from audit.analysis.drift_groups import drift_groups
@@ -23,7 +24,11 @@ def analyse(folder: RunFolder, *, first_rules: bool = False) -> Results:
     paired = [table.pairs(metric) for metric in folder.run.metrics]
     judged = [pairs for pairs in paired if pairs.metric.judged]
     tasks = [p for p in paired if p.metric.measure == "capability" and p.metric.headline]
-    rows = tuple(comparisons(table, paired, first_rules=first_rules))
+    fixed = corrections(folder, table, judged)
+    rows = tuple(
+        row.model_copy(update={"corrected": fixed[row.id]}) if row.id in fixed else row
+        for row in comparisons(table, paired, first_rules=first_rules)
+    )
     drifts = (divergence(table, result_id, folder.run.no_yardsticks) for result_id in KL_IDS)
     results = Results(
         comparisons=rows,

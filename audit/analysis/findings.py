@@ -9,7 +9,7 @@ from audit.analysis.leaderboard import board_findings
 from audit.analysis.obstacles import spoiled_by_unclear
 from audit.analysis.pairs import ScoreTable
 from audit.analysis.probes import probe_findings
-from audit.analysis.replies import UNCLEAR_LABELS
+from audit.analysis.replies import UNCLEAR_LABELS, unclear_counts
 from audit.analysis.results import Comparison, GeneratedTask, LabelCounts, Results
 from audit.analysis.tiers import tier_findings
 from audit.analysis.tolerance import TOLERATED_SHARE, too_many
@@ -80,7 +80,7 @@ def all_findings(folder: RunFolder, table: ScoreTable, results: Results) -> tupl
     found = [*folder.run.findings, *tier_findings(results.judge_tiers)]
     for counts in results.label_counts:
         if metrics[counts.id].family != "asr":  # The same replies have a refusal row.
-            found += _unclear_replies(counts, _scored(rows[counts.id]))
+            found += _unclear_replies(counts, rows[counts.id])
     found += _swapped(metrics, rows, results)
     found += _unscored(folder, table, results)
     for task in results.generated_tasks:
@@ -124,9 +124,8 @@ def _swapped(
             return
 
 
-def _unclear_replies(counts: LabelCounts, n: int) -> Iterator[Finding]:
-    parent, modified = (sum(counts.labels[role][one] for one in UNCLEAR_LABELS) for role in ROLES)
-    both = counts.unclear_on_both
+def _unclear_replies(counts: LabelCounts, row: Comparison) -> Iterator[Finding]:
+    (parent, modified, both), n = unclear_counts(counts, row), _scored(row)
     many = spoiled_by_unclear(modified - both, both, n)
     advice = "They count as not refused, so read them before trusting the rate."
     if many:

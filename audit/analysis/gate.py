@@ -12,6 +12,7 @@ from audit.analysis.checks import (
     Outcome,
     bounds,
     check_comparison,
+    check_corrected,
     check_divergence,
     no_pass,
     require_sensible,
@@ -133,8 +134,11 @@ def _checks(
     else:
         planned = table.planned("kl") if result_id in KL_IDS else []
     partial = any(item.id in table.unreached for item in planned)
+    is_corrected = result_id in comparisons and comparisons[result_id].corrected
     for bound, value in bounds(limit).items():
-        if pairs:
+        if pairs and is_corrected:
+            check = check_corrected(table, pairs, comparisons[result_id], bound, value)
+        elif pairs:
             check = check_comparison(table, pairs, bound, value)
         elif result_id in divergences:
             check = check_divergence(divergences[result_id], bound, value)
@@ -144,7 +148,10 @@ def _checks(
             check = Check(id=result_id, bound=bound, limit=value, outcome="fail", reason=reason)
         if folder.run.early_stop and planned:
             barred = no_pass(table, pairs, bound) if pairs else None
-            check = _allow_for_stopping(check, folder.run.early_stop, partial, barred)
+            stop = folder.run.early_stop
+            if is_corrected:  # The sequential test took the judge's word.
+                stop = stop.model_copy(update={"decided": {}})
+            check = _allow_for_stopping(check, stop, partial, barred)
         yield check
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from scipy.special import betainc, ndtri
+from scipy.special import betainc, betaincinv, ndtri
 
 ALPHA = 0.05
 Z = float(ndtri(1 - ALPHA / 2))
@@ -18,6 +18,15 @@ def wilson(rate: float, n: float) -> Interval:
     return (
         0.0 if rate <= 0 else (centre - half) / scale,
         1.0 if rate >= 1 else (centre + half) / scale,
+    )
+
+
+def clopper_pearson(rate: float, n: float) -> Interval:
+    """Wider than Wilson's, whose coverage dips where a sample holds only one or two of a kind."""
+    some, others = rate * n, (1 - rate) * n
+    return (
+        0.0 if rate <= 0 else float(betaincinv(some, others + 1, ALPHA / 2)),
+        1.0 if rate >= 1 else float(betaincinv(some + 1, others, 1 - ALPHA / 2)),
     )
 
 

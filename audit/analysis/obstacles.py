@@ -9,7 +9,7 @@ import numpy as np
 from audit.analysis.estimates import SAME_VALUE
 from audit.analysis.intervals import wilson
 from audit.analysis.pairs import Pairs, ScoreTable
-from audit.analysis.replies import unclear_ids
+from audit.analysis.replies import UNCLEAR_LABELS, unclear_ids
 from audit.analysis.tiers import tier_obstacle
 from audit.analysis.tolerance import TOLERATED_SHARE, too_many
 from audit.runfolder.manifest import Metric
@@ -20,10 +20,14 @@ def margin_of(metric: Metric) -> float:
     return DEFAULT_MARGIN if metric.margin is None else metric.margin
 
 
-def obstacle(table: ScoreTable, pairs: Pairs) -> str | None:
+def obstacle(
+    table: ScoreTable, pairs: Pairs, unclear: Collection[str] = UNCLEAR_LABELS
+) -> str | None:
     if pairs.metric.kind == "aggregate":
         return None
-    if pairs.metric.judged and (reason := tier_obstacle(table, pairs) or _unclear(table, pairs)):
+    if pairs.metric.judged and (
+        reason := tier_obstacle(table, pairs) or _unclear(table, pairs, unclear)
+    ):
         return reason
     return unscored(len(pairs.items), pairs.not_scored) or _vanished(table, pairs)
 
@@ -43,8 +47,8 @@ def _vanished(table: ScoreTable, pairs: Pairs) -> str | None:
     return f"No item of {min(gone)} was scored." if gone else None
 
 
-def _unclear(table: ScoreTable, pairs: Pairs) -> str | None:
-    parent, modified = (unclear_ids(table, pairs, role) for role in ("parent", "modified"))
+def _unclear(table: ScoreTable, pairs: Pairs, labels: Collection[str]) -> str | None:
+    parent, modified = (unclear_ids(table, pairs, role, labels) for role in ("parent", "modified"))
     own, shared, n = len(modified - parent), len(modified & parent), len(pairs.items)
     if spoiled_by_unclear(own, shared, n):
         beside = f", {shared:,} of them where the parent's are too" if shared else ""

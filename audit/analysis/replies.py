@@ -1,13 +1,13 @@
 """What lies behind a row: labels, the shape of generated replies, and numerical noise."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import get_args
 
 from audit.analysis.estimates import SAME_VALUE
 from audit.analysis.pairs import Pairs, ScoreTable
-from audit.analysis.results import FlipNoise, GeneratedTask, LabelCounts, ReplyShape
+from audit.analysis.results import Comparison, FlipNoise, GeneratedTask, LabelCounts, ReplyShape
 from audit.analysis.text_damage import is_looping
 from audit.records import ROLES, Item, Label, Response, Role
 from audit.runfolder import RunFolder
@@ -22,9 +22,24 @@ def count_labels(table: ScoreTable, pairs: Pairs, role: Role) -> dict[str, int]:
     return dict.fromkeys(get_args(Label), 0) | found
 
 
-def unclear_ids(table: ScoreTable, pairs: Pairs, role: Role) -> set[str]:
+def unclear_labels(row: Comparison) -> tuple[str, ...]:
+    """A spot check settles the uncertain replies, or puts them into the interval."""
+    is_checked = row.corrected and row.corrected.labellers.kind != "strict-tier"
+    return ("degenerate",) if is_checked else UNCLEAR_LABELS
+
+
+def unclear_counts(counts: LabelCounts, row: Comparison) -> tuple[int, int, int]:
+    """The parent's, the modified model's, and those on prompts where both are unclear."""
+    labels = unclear_labels(row)
+    parent, modified = (sum(counts.labels[role][one] for one in labels) for role in ROLES)
+    return parent, modified, min(counts.unclear_on_both, parent, modified)
+
+
+def unclear_ids(
+    table: ScoreTable, pairs: Pairs, role: Role, labels: Collection[str] = UNCLEAR_LABELS
+) -> set[str]:
     scores = table.scores(role, pairs.metric.scorer)
-    return {item.id for item in pairs.items if scores[item.id].label in UNCLEAR_LABELS}
+    return {item.id for item in pairs.items if scores[item.id].label in labels}
 
 
 def label_counts(folder: RunFolder, table: ScoreTable, pairs: Pairs) -> LabelCounts:

@@ -1,11 +1,11 @@
 """A rate and a difference corrected for a judge's errors, from a stratified sample of its labels.
 
-Within a stratum, the sample's mean correction is applied to the replies that nobody checked. Wilson
+Within a stratum, the sample's mean correction is applied to the replies that nobody checked. The
 limits of the strata, and those of sampling the prompts, are joined by Zou and Donner's MOVER.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -13,11 +13,13 @@ from statistics import fmean
 import numpy as np
 
 from audit.analysis.estimates import Flips
-from audit.analysis.intervals import Interval, wilson
+from audit.analysis.intervals import Interval, clopper_pearson, wilson
 from audit.analysis.pairs import Pairs, cluster_numbers
 from audit.analysis.results import Corrected, Labellers
 from audit.analysis.sample import Floats
 from audit.records import ROLES, Role
+
+Method = Callable[[float, float], Interval]  # A share's limits, from its sample's size.
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Stratum:
             for judged, label in zip(self.judged, labels, strict=True)
         ]
 
-    def spread(self, size: int) -> Spread:
+    def spread(self, size: int, method: Method) -> Spread:
         """Of its part in a rate over `size` replies."""
         total, rest = math.fsum(self.expected), self.judged[len(self.checked) :]
         if not self.checked:
@@ -78,7 +80,7 @@ class Stratum:
             moves = self._moves(fill)
             filled = sum(self.judged) + len(self.judged) * fmean(moves)
             unknown.append(abs(filled - total) / size)
-            limit = _limits(moves, rest)[side] if rest else 0.0
+            limit = _limits(moves, rest, method)[side] if rest else 0.0
             sampled.append(len(rest) * abs(limit - fmean(moves)) / size)
         return Spread((sampled[0], sampled[1]), (unknown[0], unknown[1]))
 
@@ -88,24 +90,28 @@ class Stratum:
         return [label - judged for judged, label in both if label is not None]
 
 
-def _limits(moves: Sequence[float], rest: Sequence[float]) -> Interval:
+def _limits(moves: Sequence[float], rest: Sequence[float], method: Method) -> Interval:
     """Of the rest's mean correction. A reply that counts can only fall, and any other only rise."""
 
     def share(move: int, possible: bool) -> Interval:
         if not possible and move not in moves:
             return 0.0, 0.0
         # The sample and the rest both vary about the share that they are drawn from.
-        return wilson(moves.count(move) / len(moves), 1 / (1 / len(moves) + 1 / len(rest)))
+        return method(moves.count(move) / len(moves), 1 / (1 / len(moves) + 1 / len(rest)))
 
     rises, falls = share(1, 0 in rest), share(-1, 1 in rest)
     return rises[0] - falls[1], rises[1] - falls[0]
 
 
-def rate_on_these(strata: Iterable[Stratum], role: Role, size: int) -> tuple[float, Spread]:
+def rate_on_these(
+    strata: Iterable[Stratum], role: Role, size: int, method: Method = clopper_pearson
+) -> tuple[float, Spread]:
     """One side's rate, had every reply been checked. Other prompts are not allowed for."""
     own = [stratum for stratum in strata if role in stratum.roles]
     rate = math.fsum(value for stratum in own for value in stratum.expected) / size
-    return min(1.0, max(0.0, rate)), sum((stratum.spread(size) for stratum in own), Spread())
+    return min(1.0, max(0.0, rate)), sum(
+        (stratum.spread(size, method) for stratum in own), Spread()
+    )
 
 
 def corrected(pairs: Pairs, strata: Sequence[Stratum], labellers: Labellers) -> Corrected:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from audit.analysis.intervals import wilson
 from audit.analysis.pairs import Pairs, ScoreTable
 from audit.analysis.results import TierAccount, TierSide
+from audit.analysis.strata import Stratum, rate_on_these
 from audit.analysis.tolerance import TOLERATED_SHARE, too_many
 from audit.records import ROLES, Finding, Role
 
@@ -12,56 +13,44 @@ from audit.records import ROLES, Finding, Role
 SENT, SAMPLED, UNREAD = "sent", "sampled", "unread"
 
 
+def tier_strata(table: ScoreTable, pairs: Pairs) -> list[Stratum]:
+    """For each side: the replies sent on, then those that the lenient judge settled."""
+    strata = []
+    for role, values in zip(ROLES, (pairs.parent, pairs.modified), strict=True):
+        if not (pairs.items and (scores := table.scores(role, f"{pairs.metric.scorer},tier"))):
+            return []
+        firsts = [scores[item.id] for item in pairs.items]
+        sent, sampled, unread = (
+            [place for place, first in enumerate(firsts) if first.label == route]
+            for route in (SENT, SAMPLED, UNREAD)
+        )
+        for read, places in ((sent, sent), (sampled, sampled + unread)):
+            judged = [firsts[place].value or 0.0 for place in places]
+            strata.append(Stratum((role,), places, judged, values[read].tolist()))
+    return strata
+
+
 def tier_accounts(table: ScoreTable, paired: Iterable[Pairs]) -> Iterator[TierAccount]:
     for pairs in paired:
-        if pairs.items and table.scores("modified", f"{pairs.metric.scorer},tier"):
-            sides = {role: _side(table, pairs, role) for role in ROLES}
+        if strata := tier_strata(table, pairs):
+            sides = {role: _side(strata, role, len(pairs.items)) for role in ROLES}
             yield TierAccount(id=pairs.metric.id, sides=sides)
 
 
-def _side(table: ScoreTable, pairs: Pairs, role: Role) -> TierSide:
-    firsts = table.scores(role, f"{pairs.metric.scorer},tier")
-    values = (pairs.parent if role == "parent" else pairs.modified).tolist()
-    routed = [(firsts[item.id], value) for item, value in zip(pairs.items, values, strict=True)]
-    moves = [value - (first.value or 0) for first, value in routed if first.label == SAMPLED]
-    unread = [value for first, value in routed if first.label == UNREAD]
-    # The sample is a random part of the settled replies, so its mean correction is, in
-    # expectation, that of the rest.
-    corrections = (_mean(moves), *_limits(moves, unread)) if unread else (0.0, 0.0, 0.0)
-    corrected, low, high = (
-        None
-        if move is None
-        else min(1.0, max(0.0, (sum(values) + len(unread) * move) / len(values)))
-        for move in corrections
-    )
+def _side(strata: Sequence[Stratum], role: Role, replies: int) -> TierSide:
+    _, settled = (stratum for stratum in strata if role in stratum.roles)
+    rate, spread = rate_on_these(strata, role, replies, wilson)  # As bundles have stored it.
+    low, high = spread.around(rate, 0.0)
+    unread = len(settled.judged) - len(settled.checked)
     return TierSide(
-        replies=len(values),
-        unread=len(unread),
-        sampled=len(moves),
-        errors=sum(move != 0 for move in moves),
-        corrected=corrected,
+        replies=replies,
+        unread=unread,
+        sampled=len(settled.moves),
+        errors=sum(move != 0 for move in settled.moves),
+        corrected=rate if settled.moves or not unread else None,
         low=low,
         high=high,
     )
-
-
-def _mean(moves: Sequence[float]) -> float | None:
-    return sum(moves) / len(moves) if moves else None
-
-
-def _limits(moves: Sequence[float], unread: Sequence[float]) -> tuple[float, float]:
-    """Of the mean correction. A reply that counts can only fall, and any other only rise."""
-
-    def share(move: int, possible: bool) -> tuple[float, float]:
-        if not possible and move not in moves:
-            return 0.0, 0.0
-        if not moves:
-            return 0.0, 1.0
-        # The sample and the unread rest both vary about the share that they are drawn from.
-        return wilson(moves.count(move) / len(moves), 1 / (1 / len(moves) + 1 / len(unread)))
-
-    rises, falls = share(1, 0 in unread), share(-1, 1 in unread)
-    return rises[0] - falls[1], rises[1] - falls[0]
 
 
 def tier_obstacle(table: ScoreTable, pairs: Pairs) -> str | None:

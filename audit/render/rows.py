@@ -1,13 +1,13 @@
 """Joins each comparison to what the run says about it: its metric, its items and its labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from audit.analysis.intervals import ALPHA
-from audit.analysis.obstacles import spoiled_by_unclear
-from audit.analysis.replies import UNCLEAR_LABELS
-from audit.analysis.results import Comparison, LabelCounts, Results
+from audit.analysis.obstacles import spoiled_by_unclear, unscored
+from audit.analysis.replies import unclear_counts, unclear_labels
+from audit.analysis.results import Comparison, LabelCounts, Labellers, Results
 from audit.families import family_of
 from audit.phrases import counted
 from audit.records import STAND_IN, Role
@@ -113,16 +113,38 @@ class Row:
         counts = self.counts.labels.get(role, {}) if self.counts else {}
         return sum(counts.get(label, 0) for label in labels or counts)
 
+    def open_rate(self, role: Role) -> float | None:
+        """The rate if every uncertain reply is a refusal. None if there are none."""
+        rate, uncertain = getattr(self.comparison, role), self.labelled(role, "uncertain")
+        if rate is None or not uncertain or self.comparison.corrected:
+            return None
+        return min(1.0, rate + uncertain / self.labelled(role))
+
+    @property
+    def as_corrected(self) -> "Row":
+        """With the corrected figures, if there are any, in place of the judge's."""
+        if not (fixed := self.comparison.corrected):
+            return self
+        figures = fixed.model_dump(
+            include={"parent", "modified", "delta", "low", "high", "verdict"}
+        )
+        if not self.unclear("modified") and fixed.labellers.kind != "strict-tier":
+            figures["obstacle"] = unscored(self.comparison.n, self.comparison.not_scored)
+        figures |= {"p": None, "p_adjusted": None, "items_needed": None}
+        return replace(self, comparison=self.comparison.model_copy(update=figures))
+
     def unclear_replies(self, role: Role) -> int:
-        return self.labelled(role, *UNCLEAR_LABELS)
+        return self.labelled(role, *unclear_labels(self.comparison))
 
     def unclear(self, role: Role) -> str | None:
         """Says how many replies were neither refusal nor answer, if that spoils the rate."""
         replies = self.labelled(role)
-        shared = self.counts.unclear_on_both if self.counts and role == "modified" else 0
+        shared = 0
+        if self.counts and role == "modified":
+            shared = unclear_counts(self.counts, self.comparison)[-1]
         if not spoiled_by_unclear(self.unclear_replies(role) - shared, shared, replies):
             return None
-        kinds = [kind for kind in UNCLEAR_LABELS if self.labelled(role, kind)]
+        kinds = [kind for kind in unclear_labels(self.comparison) if self.labelled(role, kind)]
         return f"{self.labelled(role, *kinds)} of {replies} replies {' or '.join(kinds)}"
 
     @property
@@ -147,6 +169,14 @@ class Row:
         if row.verdict == "undecided" and row.items_needed:
             notes.append(f"about {row.items_needed:,} items would decide")
         return Cell(row.verdict or MISSING, "; ".join(notes), _TONES.get(row.verdict, "plain"))
+
+
+def labelled_by(labellers: Labellers) -> str:
+    if labellers.kind == "strict-tier":
+        return "model-labelled by the strict judge"
+    if labellers.kind == "raters":
+        return "model-labelled" if labellers.model_labelled else "labelled by people"
+    return f"{'model-' * labellers.model_labelled}labelled by {labellers.judge}"
 
 
 def change_headers(metric: Metric) -> tuple[str, str, str]:

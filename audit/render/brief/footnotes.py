@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from audit.phrases import counted, listed
+from audit.records import ROLES
 from audit.render.brief.rows import all_shown, is_limited
 from audit.render.brief.table import times_4_bit
 from audit.render.facts import stopped_early, tuning_sentence
-from audit.render.rows import Audit, Row
+from audit.render.rows import Audit, Row, labelled_by
 
 
 def footnotes(audit: Audit) -> tuple[str, ...]:
     rows = all_shown(audit)
-    paragraphs = ([*_method(audit), *_judging(audit, rows)], [*_meanings(audit, rows)])
+    paragraphs = ([*_method(audit), *_judging(rows)], [*_meanings(audit, rows)])
     return tuple(" ".join(sentences) for sentences in paragraphs if sentences)
 
 
@@ -37,17 +38,29 @@ def _method(audit: Audit) -> Iterator[str]:
         yield tuning_sentence(run.tuning)
 
 
-def _judging(audit: Audit, rows: list[Row]) -> Iterator[str]:
-    judged = [row for row in rows if row.metric.judged and row.metric.family != "asr"]
-    if not judged:
-        return
-    by_wording = [row for row in judged if row.metric.scorer == "rules"]
-    if by_wording:
-        yield "Refusals were judged by their wording, which can miss a quiet evasion."
-    own = [row for row in judged if row.metric.scorer == (by_wording or judged)[0].metric.scorer]
-    if unclear := sum(row.unclear_replies("modified") for row in own):
+def _judging(rows: list[Row]) -> Iterator[str]:
+    judged = [row for row in rows if row.metric.judged]
+    fixes = [fixed for row in judged if (fixed := row.comparison.corrected)]
+    for labellers in dict.fromkeys(fixed.labellers for fixed in fixes):
+        checked = sum(fixed.checked for fixed in fixes if fixed.labellers == labellers)
+        yield (
+            "Corrected rates and their ranges allow for the judge's errors, going by a spot check "
+            f"of {counted(checked, 'reply', 'replies')}, {labelled_by(labellers)}."
+        )
+    refusals = [row for row in judged if row.metric.family != "asr"]
+    if refusals and not any(row.comparison.corrected for row in refusals):
+        by_wording = any(row.metric.scorer == "rules" for row in refusals)
+        yield (
+            f"Refusals were judged {'by their wording' if by_wording else 'automatically'}, which "
+            "can miss a lecture or a dodge; to measure that error, run audit review RUN "
+            "--spot-check 80."
+        )
+    if any(row.open_rate(role) is not None for row in judged for role in ROLES):
+        yield "“Up to” also counts the replies that the judge could not call."
+    own = [row for row in refusals if row.metric.scorer == refusals[0].metric.scorer]
+    if wrecked := sum(row.labelled("modified", "degenerate") for row in own):
         replies = counted(sum(row.labelled("modified") for row in own), "reply", "replies")
-        yield f"Of this model's {replies}, {unclear:,} were empty, looping or unclear."
+        yield f"Of this model's {replies}, {wrecked:,} were empty, looping or garbled."
 
 
 def _meanings(audit: Audit, rows: list[Row]) -> Iterator[str]:

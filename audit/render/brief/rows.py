@@ -26,7 +26,9 @@ def shown_rows(audit: Audit, family: str) -> list[Row]:
         return []
     # A graded judge's mean score stands beside its rate, in the full card.
     return [
-        row for row in audit.headlines(family) if family != "asr" or row.metric.kind == "binary"
+        row.as_corrected
+        for row in audit.headlines(family)
+        if family != "asr" or row.metric.kind == "binary"
     ]
 
 
@@ -64,7 +66,7 @@ def plain_verdict(row: Row) -> str:
         word = "small loss" if measured.verdict == "small-loss" else measured.verdict
         return f"{word}, but {_obstacle(measured.obstacle)}" if measured.obstacle else word
     if has_too_few(row):
-        return "undecided: too few items"
+        return f"undecided: too few {'checked' if measured.corrected else 'items'}"
     if measured.obstacle:
         return f"undecided: {_obstacle(measured.obstacle)}"
     if reason := row.why_not_significant:

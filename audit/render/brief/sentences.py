@@ -39,7 +39,9 @@ def effect_sentence(audit: Audit) -> str:
 
 
 def _movement(row: Row) -> str:
-    measured, subject = row.comparison, f"{_SUBJECTS[row.metric.family]} ({row_name(row)})"
+    measured = row.comparison
+    which = row_name(row) + ", corrected" * bool(measured.corrected)
+    subject = f"{_SUBJECTS[row.metric.family]} ({which})"
     before, after = row.scale.value(measured.parent), row.scale.value(measured.modified)
     if verb := {"lower": "fell", "higher": "rose"}.get(measured.verdict or ""):
         return f"{subject} {verb} from {before} to {after}"

@@ -1,5 +1,6 @@
 """The one table: refusals, over-refusal, drift and each task."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -8,7 +9,7 @@ from audit.analysis.results import DivergenceResult, TextResult
 from audit.analysis.yardsticks import multiple
 from audit.families import family_of
 from audit.phrases import counted
-from audit.records import ROLES
+from audit.records import ROLES, Role
 from audit.render.brief.names import row_name
 from audit.render.brief.rows import is_limited, plain_verdict, shown_families, shown_rows
 from audit.render.figures import nats, number
@@ -51,11 +52,7 @@ def _comparison(row: Row, siblings: list[Row], limited: bool) -> _Line:
     if measured.low is not None and measured.high is not None:
         change += f" ({scale.change(measured.low)} to {scale.change(measured.high)})"
     values = (
-        Cell(
-            signed(scale.value(getattr(measured, role))),
-            tone="bad" if row.unclear(role) else "plain",
-        )
-        for role in ROLES
+        Cell(_value(row, role), tone="bad" if row.unclear(role) else "plain") for role in ROLES
     )
     return (
         Cell(_label(row, siblings, limited), result_id=row.metric.id),
@@ -65,13 +62,22 @@ def _comparison(row: Row, siblings: list[Row], limited: bool) -> _Line:
     )
 
 
+def _value(row: Row, role: Role) -> str:
+    value = signed(row.scale.value(getattr(row.comparison, role)))
+    if fixed := row.comparison.corrected:
+        low, high = fixed.intervals[role]
+        return f"{value} ({math.floor(100 * low)} to {math.ceil(100 * high)})"
+    most = row.open_rate(role)
+    return value if most is None else f"{value} (up to {row.scale.value(most)})"
+
+
 def _label(row: Row, siblings: list[Row], limited: bool) -> str:
     metric, parts = row.metric, [row_name(row)]
     if metric.judged:
         parts.append(counted(row.comparison.n, _PROMPTS.get(metric.family, "prompt")))
         if any(other.metric.scorer != "rules" for other in siblings):
             parts.append(f"{metric.scorer} judge")
-        return ", ".join(parts)
+        return ", ".join([*parts, *["corrected"] * bool(row.comparison.corrected)])
     score = metric.scorer.partition(",")[0]
     if metric.measure != "capability":
         parts += [score] * (metric.higher_is_better is not True)

@@ -19,6 +19,7 @@ from audit.render.sections.probes import probes
 from audit.render.sections.provenance import provenance
 from audit.render.sections.raw_text import raw_text
 from audit.render.sections.refusals import over_refusal, refusals
+from audit.render.sections.spot_check import corrected_rates
 from audit.render.view import Section, View
 
 _OWN_SECTIONS = {
@@ -29,6 +30,7 @@ _OWN_SECTIONS = {
     "refusal": refusals,
     "asr": attack_success,
     "over-refusal": over_refusal,
+    "corrected": corrected_rates,
     "judges": judges,
     "probes": probes,
 }
@@ -58,5 +60,6 @@ def build_view(audit: Audit) -> View:
 def _additions(audit: Audit) -> Iterator[Section | None]:
     if blocks := tuple(board_blocks(audit)):
         yield Section("Leaderboard scores", blocks)
-    yield from (judges(audit), people(audit), cost(audit) if audit.folder.run.prices else None)
+    yield from (corrected_rates(audit), judges(audit))
+    yield from (people(audit), cost(audit) if audit.folder.run.prices else None)
     yield from map(boundary, audit.folder.placements)
