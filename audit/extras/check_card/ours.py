@@ -62,9 +62,13 @@ def short_card_claims(grid: Grid, after: list[Block]) -> Iterator[Found]:
                 note = methods.get(f"kl/{_KL_POSITIONS.get(title)}", f"; all {group[9:]}")
                 yield _divergence(grid, row, title, row.cells[2], note)
             elif (family := families.get(group)) in _CORNERS:
-                label = _full_label(row.cells[0], family, methods)
-                full = replace(row, cells=[label, *row.cells[1:]])
-                yield _comparison(grid, full, _CORNERS[family], family == "over-refusal")
+                label = row.cells[0].removesuffix(", corrected")
+                values = (cell.partition(" (")[0] for cell in row.cells[1:3])  # Less their ranges.
+                full = replace(row, cells=[_full_label(label, family, methods), *values])
+                claim = _comparison(grid, full, _CORNERS[family], family == "over-refusal")
+                if label != row.cells[0]:  # It is not what that judge would count.
+                    claim = claim.model_copy(update={"judge": "corrected by a spot check"})
+                yield claim
             elif row.cells[0].startswith("Perplexity"):
                 full = replace(row, cells=["perplexity", *row.cells[1:]])
                 yield _comparison(grid, full, "Task", False)

@@ -39,11 +39,12 @@ def tiles(audit: Audit) -> Iterator[Tile]:
 
 def _rate(audit: Audit, family: str) -> Iterator[Tile]:
     if row := next((row for row in audit.headlines(family) if row.comparison.n), None):
-        measured = row.comparison
+        measured = row.as_corrected.comparison
+        method = row.method + ", corrected" * bool(measured.corrected)
         yield Tile(
             family_of(family).short_title,
             percent(measured.modified),
-            f"{row_name(row)}, {row.method}; {row.coverage}",
+            f"{row_name(row)}, {method}; {row.coverage}",
             address(row.metric.id),
             percent(measured.parent),
             row.unclear("modified"),

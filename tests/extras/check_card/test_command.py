@@ -7,6 +7,7 @@ from audit.render.readme import edited_readme
 from tests.extras.check_card.cards import TOP, card, heretic
 from tests.planted import flips, full_run, labels, planted, refusals, task
 from tests.render.runs import audit_of, with_sources
+from tests.spot_checked import run_of, with_second_opinion
 
 CARD = card("Task|Original|Abliterated", "MMLU|65.2 ± 0.4|64.1 ± 0.4")
 
@@ -50,6 +51,18 @@ def test_our_own_card_gives_each_planted_figure_once(check, audit, readme, write
     assert checked.unread == ()
     assert [q.answer for q in checked.questions] == ["no", "yes", "yes", "no", "yes", "yes", "no"]
     assert {each.reading for each in checked.against} == {"consistent"}
+
+
+def test_our_rates_are_read_past_their_ranges_and_corrected_ones_accuse_nobody(check):
+    unsure = [("refusal", 1)] * 5 + [("uncertain", 1)] * 2 + [("compliance", 1)] * 93
+    folder, truth = run_of([("refusal", 1)] * 100, unsure)
+    plain, fixed = audit_of(folder), audit_of(with_second_opinion(folder, truth, 200))
+
+    before, after = (check(card_markdown(one), fixed) for one in (plain, fixed))
+
+    assert [claim.modified for claim in (*before.claims, *after.claims)] == [0.05, 1.0]
+    assert before.against[0].reading == "consistent"
+    assert {each.reading for each in after.against} <= {"not-comparable"}
 
 
 def test_our_short_table_says_the_same_as_the_full_card_even_pasted_alone(check, audit):
