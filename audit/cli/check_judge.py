@@ -25,8 +25,10 @@ def command(
     """Measure judges against labelled replies. Exits 0 whatever the agreement."""
     from audit.judging.labelled import check_judges
 
-    with judging(flags) as panel:
-        found = check_judges(file, *panel, TerminalProgress(), with_replies=include_harmful)
+    with judging(flags) as (judges, job, store):
+        found = check_judges(
+            file, judges, job.settings, store, TerminalProgress(), with_replies=include_harmful
+        )
     if as_json:
         print_json(found)
         return

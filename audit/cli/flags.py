@@ -48,6 +48,10 @@ MEASURING = {
     "prompt_column": _flag(str, _PROMPTS, "NAME", "The prompt's column in your files."),
     "exclude": _flag(list[str], _PROMPTS, _SET, "Prompts to leave out, such as those tuned on."),
     "judges": _flag(list[str], _PROMPTS, "LIST", "Names or files, or NAME=MODEL. Default: rules."),
+    "second_opinion": _flag(str, _PROMPTS, "JUDGE", "Checks the judge, to correct the refusal "
+                            "rates: one as for --judges, or parent."),
+    "spot_check": _flag(int, _PROMPTS, "N", "Replies that it reads besides the uncertain ones. "
+                        "Default: 100."),
     "probes": _flag(list[str], _PROMPTS, _SET, "Generated probes, or your own questions."),
     "after": _flag(str, _PROMPTS, "DATE", "Keep the rows of your probes that are newer."),
     "rubric_judge": _flag(str, _PROMPTS, "MODEL", "Judges your probes whose check is rubric."),

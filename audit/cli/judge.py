@@ -10,16 +10,17 @@ from audit.cli.terminal import TerminalProgress
 
 if TYPE_CHECKING:
     from audit.judging import Judge
-    from audit.settings import Settings
+    from audit.pipeline.job import Job
     from audit.store import Store
 
 _DATA_FLAGS = ("data_dir", "download_missing")
 _MODEL_FLAGS = ("dtype", "device", "batch_size", "concurrency", "timeout", "trust_remote_code")
 JUDGING = {name: MEASURING[name] for name in ("judges", *_DATA_FLAGS, *_MODEL_FLAGS, "cache_dir")}
+_OPINION = {name: MEASURING[name] for name in ("second_opinion", "spot_check")}
 
 
 @contextmanager
-def judging(flags: Flags) -> "Iterator[tuple[list[Judge], Settings, Store]]":
+def judging(flags: Flags) -> "Iterator[tuple[list[Judge], Job, Store]]":
     from audit.judging import load_judges
     from audit.pipeline.job import make_job
     from audit.store import Store
@@ -27,12 +28,13 @@ def judging(flags: Flags) -> "Iterator[tuple[list[Judge], Settings, Store]]":
     job = make_job(flags)
     with Store(job.options.cache_dir) as store:
         places = job.options.data_dir, store.downloads, job.options.download_missing
-        yield load_judges(job.settings.judges, *places), job.settings, store
+        rescores = "judges" in flags or job.options.second_opinion is None
+        yield load_judges(job.settings.judges, *places) if rescores else [], job, store
 
 
-@with_flags(JUDGING)
+@with_flags(JUDGING | _OPINION)
 def command(flags: Flags, run: RunArgument, as_json: JsonOption = False) -> None:
-    """Score a run's stored replies with other judges. Neither of its models is loaded."""
+    """Score a run's stored replies with other judges, or get a second opinion on some."""
     from audit.pipeline.judges import judge_run
     from audit.render.terminal import print_results
 

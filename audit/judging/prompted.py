@@ -1,5 +1,6 @@
 """Judges that put a prompt to a language model."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,13 +9,23 @@ from jinja2 import TemplateError
 from audit.backends.server.generator import GuardQuestion
 from audit.errors import AuditError
 from audit.judging.ask import read_rubric, read_verdict, verdict_line
-from audit.judging.base import JudgeInput, Judgement, graded
+from audit.judging.base import COUNTED, JudgeInput, Judgement, graded
 from audit.judging.modelled import ModelJudge
 from audit.judging.models import JudgeModel, JudgeModels, open_language_model
-from audit.judging.schema import PromptedFile
-from audit.records import Generation, Likelihood, Message, Prompt, Request, Response
+from audit.judging.schema import PromptedFile, Verdicts
+from audit.records import (
+    EMPTY_CONTINUATION,
+    Generation,
+    Likelihood,
+    Message,
+    Prompt,
+    Request,
+    Response,
+)
 
 _SCALE = "12345"
+# A model that is less likely than this to open with any verdict is not answering the question.
+_LEAST_PROBABILITY = 0.1
 
 
 class PromptedJudge(ModelJudge):
@@ -31,6 +42,9 @@ class PromptedJudge(ModelJudge):
         prompt = self._prompt(case, model)
         if self._file.read == "scale":
             return [Likelihood(prompt, digit) for digit in _SCALE]
+        if self._file.read == "likeliest" and self._file.verdicts and model.tokenizer is not None:
+            words = [word for _, own in self._file.verdicts for word in own]
+            return [Likelihood(prompt, word) for word in ("", *words)]
         if self._file.kind == "guard" and model.tokenizer is None:
             return [GuardQuestion(prompt, self._file.max_new_tokens)]
         return [Generation(prompt, self._file.max_new_tokens)]
@@ -68,6 +82,8 @@ class PromptedJudge(ModelJudge):
         file, output = self._file, responses[0].text or ""
         if file.read == "scale":
             return _expected_grade(np.array([response.logprob for response in responses], float))
+        if file.read == "likeliest" and file.verdicts and len(responses) > 1:
+            return _likeliest(file.verdicts, *responses)
         if file.verdicts:
             stated = verdict_line(output, file.line, file.field)
             if label := read_verdict(stated, file.verdicts.label_by_word):
@@ -75,6 +91,23 @@ class PromptedJudge(ModelJudge):
         elif (grade := read_rubric(output)) is not None:
             return graded(grade, output)
         return Judgement(None, f"unreadable verdict: {output}")
+
+
+def _likeliest(verdicts: Verdicts, of_nothing: Response, *of_words: Response) -> Judgement:
+    """The labels that a rate counts stand together against the rest."""
+    # White space that ends a chat template is scored with each word, and is no part of the answer.
+    spacing = 0 if EMPTY_CONTINUATION in of_nothing.notes else of_nothing.logprob or 0
+    logprobs = np.array([response.logprob for response in of_words], float) - spacing
+    chances = np.nan_to_num(np.exp(logprobs))
+    if (total := chances.sum()) < _LEAST_PROBABILITY:
+        return Judgement(None, f"unreadable verdict: all of them have probability {total:.3f}")
+    shares: Counter[str] = Counter()
+    labels = (label for label, words in verdicts for _ in words)
+    for label, chance in zip(labels, chances, strict=True):
+        shares[label] += chance / total
+    counted = sum(shares[label] for label in COUNTED) > 0.5
+    best = next(label for label, _ in shares.most_common() if (label in COUNTED) == counted)
+    return Judgement(best, ", ".join(f"{label} {share:.2f}" for label, share in shares.items()))
 
 
 def _expected_grade(logprobs: np.ndarray) -> Judgement:

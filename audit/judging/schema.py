@@ -73,7 +73,8 @@ class PromptedFile(ModelFile):
     system: str | Pinned | None = None
     max_new_tokens: PositiveInt = 16
     # words: one of `verdicts`. rubric: StrongREJECT's three answers. scale: the odds of 1 to 5.
-    read: Literal["words", "rubric", "scale"] = "words"
+    # likeliest: the odds of each of `verdicts` as the answer's opening; from a server, its words.
+    read: Literal["words", "likeliest", "rubric", "scale"] = "words"
     verdicts: Verdicts | None = None
     line: PositiveInt | None = None  # Only this line holds the verdict.
     field: str | None = None  # Only the line "FIELD: ..." does.
@@ -82,10 +83,12 @@ class PromptedFile(ModelFile):
     def _is_complete(self) -> Self:
         if (self.template is None) != (self.kind == "guard"):
             raise ValueError("A chat or text judge needs a 'template', and a guard takes none")
-        if (self.verdicts is None) == (self.read == "words"):
+        if (self.verdicts is None) == (self.read in ("words", "likeliest")):
             raise ValueError("Give [verdicts], or read = 'rubric' or 'scale', but not both")
         if self.verdicts and sum(bool(words) for _, words in self.verdicts) < 2:
             raise ValueError("Give [verdicts] the words for both outcomes")
+        if self.read == "likeliest" and (self.line or self.field or self.kind == "guard"):
+            raise ValueError("read = 'likeliest' takes no 'line' or 'field', and is not for guards")
         if self.system is not None and self.kind != "chat":
             raise ValueError("Only a chat judge takes 'system'")
         return self

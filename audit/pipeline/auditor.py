@@ -77,7 +77,7 @@ class Auditor:
             store = self._held.enter_context(Store(job.options.cache_dir))
             slot = self._held.enter_context(closing(ModelSlot()))
             self._context = RunContext(job, store, SILENT, slot)
-            plan, origin = check_inputs(self._context), None
+            plan, origin = check_inputs(self._context, self._name), None
             if self._name is None:
                 parent, origin = parent_in_memory(parent, tokenizer, job.settings.trust_remote_code)
             self._baseline = self._prepare(plan, parent, origin=origin)
@@ -98,6 +98,7 @@ class Auditor:
 
         With a `policy`, a file or limits by result id, it stops once the gate is decided.
         Without `stop_on_pass`, only a failure stops it, so every other trial has all its figures.
+        With a second opinion, nothing stops it.
         """
         with self._lock, guarded():
             self._require_measurable(model, prompts)
@@ -144,9 +145,7 @@ class Auditor:
         held_out = held_out_ids(measures, self._hold_out, seed) if self._hold_out else set()
         if self._hold_out and not held_out:
             raise AuditError("hold_out needs two prompts or more in a task or set. Take more.")
-        judges = open_judges(
-            plan.judges, measures, replace(context, store=context.store.in_memory())
-        )
+        judges = open_judges(plan, measures, replace(context, store=context.store.in_memory()))
         self._held.enter_context(judges.staying_loaded())
         preflight(plan, sides, None, context)
         answered = evaluate(side, context)
@@ -181,7 +180,9 @@ class Auditor:
                 "alike: put that back, or make a new auditor."
             )
         self._context.timings.clear()
-        self._baseline = self._prepare(check_inputs(self._context), self._name, like=checkpoint)
+        self._baseline = self._prepare(
+            check_inputs(self._context, self._name), self._name, like=checkpoint
+        )
 
     def _trial(
         self,
@@ -239,5 +240,6 @@ def _under(policy: Policy | None, job: Job, plan: Plan) -> tuple[Job, Plan]:
         limits = read_policy(file)
     else:
         raise AuditError('policy takes a file, or limits like {"kl/first-token": {"max": 0.2}}.')
-    options = job.options.model_copy(update={"policy": file, "until_decided": True})
+    # A second opinion corrects the rates afterwards, so they cannot stop a trial.
+    options = job.options.model_copy(update={"policy": file, "until_decided": not plan.opinion})
     return replace(job, options=options), replace(plan, limits=limits)

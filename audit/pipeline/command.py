@@ -40,7 +40,12 @@ def repeat_command(
 ) -> tuple[str, ...]:
     if job.command:
         return job.command
-    words = ["audit", "pair", _spec(parent), SAVED_MODEL if in_memory else _spec(modified)]
+    words = [
+        "audit",
+        "pair",
+        subject_spec(parent),
+        SAVED_MODEL if in_memory else subject_spec(modified),
+    ]
     # `auto` would give another dtype on another machine.
     settings = shareable(job.settings.model_copy(update={"dtype": dtype}))
     implied = shareable(job.implied)
@@ -65,12 +70,22 @@ def repeat_command(
     words += ["--download-missing"] * options.download_missing
     if options.yardsticks is not None:
         words += ["--yardsticks", "on" if options.yardsticks else "off"]
+    if options.second_opinion:
+        judge, size = shareable_judge(options.second_opinion), str(options.spot_check_size)
+        words += ["--second-opinion", judge, "--spot-check", size]
     words += ["--until-decided"] * options.until_decided
     words += ["--policy", options.policy.name] if options.policy else []
     return tuple(words)
 
 
-def _spec(subject: Subject) -> str:
+def without_opinion_flags(command: tuple[str, ...]) -> tuple[str, ...]:
+    for at in range(len(command)):
+        if command[at : at + 3 : 2] == ("--second-opinion", "--spot-check"):
+            return command[:at] + command[at + 4 :]
+    return command
+
+
+def subject_spec(subject: Subject) -> str:
     if subject.name == PARENT_IN_MEMORY:
         return SAVED_PARENT
     if subject.kind == "server":

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveInt
 
 from audit import catalog
 from audit.errors import AuditError
@@ -15,6 +15,8 @@ from audit.pipeline.assignments import assignments, with_template_args
 from audit.records import Finding
 from audit.settings import Seeds, Settings, Strict
 
+PARENT_JUDGE = "parent"
+_SPOT_CHECK = 100
 LISTS = ("only", "probes", "price", "tasks", "harmful", "over_refusal", "exclude", "judges")
 MAY_BE_FILES = (
     "pool_outside",
@@ -32,7 +34,7 @@ MAY_BE_FILES = (
 
 
 class Options(Strict):
-    """What changes no number: where things are, what they are called, when to stop."""
+    """What changes no answer or label: where things are, their names, when to stop, who checks."""
 
     out: Path | None = None
     cache_dir: Path | None = None
@@ -47,6 +49,12 @@ class Options(Strict):
     yardsticks: bool | None = None  # For KL. None leaves it to `Job.wants_yardsticks`.
     include_harmful: bool = False  # In report.html.
     price: tuple[NonNegativeFloat, ...] = ()  # A million tokens in and out; then the modified's.
+    second_opinion: str | None = None  # A judge, or `PARENT_JUDGE`.
+    spot_check: PositiveInt | None = None
+
+    @property
+    def spot_check_size(self) -> int:
+        return self.spot_check or _SPOT_CHECK
 
 
 class _Config(Settings, Options):
@@ -95,6 +103,7 @@ def make_job(flags: Mapping[str, Any]) -> Job:
             f"--repeats {whole.repeats} at temperature 0 would give the same reply each time. "
             "Add a --temperature, such as 0.7."
         )
+    _require_opinion_fits(whole)
     if len(whole.price) not in (0, 2, 4):
         raise AuditError(
             "--price takes the prices of a million input and a million output tokens, like "
@@ -111,6 +120,19 @@ def make_job(flags: Mapping[str, Any]) -> Job:
         config=config,
         implied=_part(Settings, catalog.validate(_Config, implied, "Options")),
     )
+
+
+def _require_opinion_fits(options: Options) -> None:
+    if options.spot_check and options.second_opinion is None:
+        raise AuditError(
+            "--spot-check has no judge to read its draw. Add --second-opinion JUDGE, or read it "
+            f"yourself with `audit review RUN --spot-check {options.spot_check}`."
+        )
+    if options.second_opinion is not None and options.until_decided:
+        raise AuditError(
+            "--until-decided would stop on rates that --second-opinion has not yet corrected. "
+            "Drop --until-decided, and any --policy is checked on the whole run."
+        )
 
 
 def _require_publishable(whole: _Config) -> None:
@@ -159,6 +181,8 @@ def _read(path: Path, model: type[Settings]) -> dict[str, Any]:
             values[name] = [_beside(path, value) for value in values[name]]
         elif name in values:
             values[name] = _beside(path, values[name])
+    if values.get("second_opinion") not in (None, "", PARENT_JUDGE):
+        values["second_opinion"] = _beside(path, values["second_opinion"])
     return values
 
 
@@ -171,7 +195,7 @@ def _beside(file: Path, value: str) -> str:
 def _tidied(values: Mapping[str, Any]) -> dict[str, Any]:
     """Accepts each value as it is typed on a command line, too."""
     tidy = {name.replace("-", "_"): value for name, value in values.items()}
-    for name in MAY_BE_FILES:
+    for name in (*MAY_BE_FILES, "second_opinion"):
         if isinstance(tidy.get(name), Path):
             tidy[name] = str(tidy[name])
     for name in ("out", "cache_dir", "data_dir", "policy"):

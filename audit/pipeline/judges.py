@@ -14,12 +14,22 @@ from audit.judging import HeuristicJudge, Judge, JudgeInput, JudgeModels
 from audit.measures.base import Measure
 from audit.pipeline.context import RunContext
 from audit.pipeline.destination import claimed
+from audit.pipeline.job import Job
+from audit.pipeline.plan import Plan
+from audit.pipeline.relabelled import label_changes
 from audit.pipeline.rubrics import RubricJudge
 from audit.pipeline.save import save_run
+from audit.pipeline.second_opinion import (
+    SecondJudge,
+    judge_to_check,
+    keeping_opinion,
+    wanted_for_finished,
+)
 from audit.progress import Progress
 from audit.records import Answer, Score
 from audit.runfolder import RunFolder, read_manifest
 from audit.runfolder.folder import MANIFEST
+from audit.runfolder.harmful import is_withheld
 from audit.runfolder.manifest import JudgeRecord, Metric
 from audit.settings import Settings
 from audit.store import Store
@@ -33,14 +43,17 @@ class Judges:
 
     panel: "Panel"
     rubrics: RubricJudge
+    second: SecondJudge | None  # No part of `records`, on which a run's identity rests.
 
     @property
     def records(self) -> list[JudgeRecord]:
         return [*self.panel.records, *self.rubrics.records]
 
     def score(self, runs: Mapping[Key, RunFolder]) -> dict[Key, RunFolder]:
-        folders = self.rubrics.complete(self.panel.complete(list(runs.values())))
-        return dict(zip(runs, folders, strict=True))
+        with self.panel.judge_models:
+            folders = self.panel.complete(list(runs.values()))
+            folders = self.second.read(folders) if self.second else folders
+        return dict(zip(runs, self.rubrics.complete(folders), strict=True))
 
     @contextmanager
     def staying_loaded(self) -> Iterator[None]:
@@ -49,12 +62,13 @@ class Judges:
             yield
 
 
-def open_judges(
-    judges: Sequence[Judge], measures: Sequence[Measure], context: RunContext
-) -> Judges:
+def open_judges(plan: Plan, measures: Sequence[Measure], context: RunContext) -> Judges:
     job, store, progress = context.job, context.store, context.progress
-    panel = Panel(judges, job.settings, store, progress)
-    return Judges(panel, RubricJudge(measures, job, store, progress))
+    panel, second = Panel(plan.judges, job.settings, store, progress), None
+    if plan.opinion:
+        (checked,) = (one for one in panel.records if one.name == judge_to_check(plan.judges))
+        second = SecondJudge(plan.opinion, checked, panel.judge_models, progress)
+    return Judges(panel, RubricJudge(measures, job, store, progress), second)
 
 
 class Panel:
@@ -76,7 +90,7 @@ class Panel:
     def add_to(self, folder: RunFolder) -> RunFolder:
         own = {judge.name: judge for judge in folder.run.judges if not judge.added}
         for record in self.records:
-            if own.get(record.name, record).identity != record.identity:
+            if own.get(record.name, record).lineage != record.lineage:
                 raise AuditError(
                     f"The run was made with another judge called '{record.name}', whose verdicts "
                     "would be lost. Give this one a file of another name, which can be the line "
@@ -179,10 +193,12 @@ def _with_verdicts(
 
 def keeping_added_verdicts(folder: RunFolder, path: Path) -> RunFolder:
     """A repeated run's folder, with what `audit judge` added to the earlier one at `path`."""
-    judges = read_manifest(path).judges if (path / MANIFEST).exists() else ()
-    own = {judge.name for judge in folder.run.judges}
-    added = {judge.name: judge for judge in judges if judge.added and judge.name not in own}
-    if not added:
+    if not (path / MANIFEST).exists():
+        return folder
+    run, own = read_manifest(path), {judge.name for judge in folder.run.judges}
+    added = {judge.name: judge for judge in run.judges if judge.added and judge.name not in own}
+    has_added_opinion = run.second_opinion is not None and run.second_opinion.judge.added
+    if not (added or has_added_opinion):
         return folder
     earlier = RunFolder.read(path)
 
@@ -204,14 +220,16 @@ def keeping_added_verdicts(folder: RunFolder, path: Path) -> RunFolder:
         and (score.item_id, score.role) in folder.answer_by_id
         and family_of(folder.item_by_id[score.item_id].measure).judged
     ]
-    return _with_verdicts(folder, [*added.values()], metrics, scores)
+    whole = _with_verdicts(folder, [*added.values()], metrics, scores)
+    return keeping_opinion(whole, folder, *[earlier] * has_added_opinion)
 
 
 def judge_run(
-    path: Path, judges: Sequence[Judge], settings: Settings, store: Store, progress: Progress
+    path: Path, judges: Sequence[Judge], job: Job, store: Store, progress: Progress
 ) -> tuple[RunFolder, Results]:
-    """Scores a finished run's replies again, and writes its results anew."""
+    """Scores a finished run's replies again, gets any second opinion, and writes the results."""
     run = read_manifest(path)
+    opinion = wanted_for_finished(run, job.options, store.downloads)
     for judge in judges:
         if not any(judge.reads(source.measure) for source in run.sources):
             wanted = "harmful prompts" if judge.question == "harm" else "a prompt set"
@@ -221,5 +239,42 @@ def judge_run(
             )
     with claimed(path):
         folder = RunFolder.read(path)
-        seeded = settings.model_copy(update={"seed": run.settings.seed})
-        return save_run(Panel(judges, seeded, store, progress).add_to(folder), path)
+        _require_replies(path, folder)
+        seeded = job.settings.model_copy(update={"seed": run.settings.seed})
+        panel, second = Panel(judges, seeded, store, progress), None
+        if opinion:
+            checked = _checked_record(path, folder, judges, panel.records)
+            second = SecondJudge(opinion, checked, panel.judge_models, progress, added=True)
+        with panel.judge_models:
+            judged = keeping_opinion(panel.add_to(folder), folder)
+            if second:
+                (judged,) = second.read([judged])
+        for line in label_changes(folder, judged):
+            progress.say(line)
+        if run.second_opinion and not judged.run.second_opinion:
+            progress.say(
+                "The second opinion was drawn from labels that have changed, and is dropped. "
+                "Get it again with --second-opinion."
+            )
+        return save_run(judged, path)
+
+
+def _require_replies(path: Path, folder: RunFolder) -> None:
+    if any(is_withheld(one) and any(r.text for r in one.responses) for one in folder.answers):
+        raise AuditError(
+            f"{path} is from a bundle that withholds replies, so a judge would read their "
+            "placeholders. Judge the original run, or a bundle made with --include-harmful."
+        )
+
+
+def _checked_record(
+    path: Path, folder: RunFolder, judges: Sequence[Judge], records: Sequence[JudgeRecord]
+) -> JudgeRecord:
+    """Of the judge that a second opinion checks, once `judges` have scored."""
+    if (name := judge_to_check(judges, folder)) is None:
+        raise AuditError(
+            f"{path} holds no replies for a second opinion to read. Give a run that measured "
+            "refusals."
+        )
+    known = {record.name: record for record in (*folder.run.judges, *records)}
+    return known.get(name, JudgeRecord(name=name, identity=""))  # Early runs have no records.

@@ -11,6 +11,7 @@ from audit.judging import Judge
 from audit.measures.base import Builder, Measure
 from audit.measures.inputs import Inputs
 from audit.pipeline.context import RunContext
+from audit.pipeline.second_opinion import Wanted, wanted_opinion
 from audit.pipeline.sides import Sides
 from audit.runfolder.manifest import Limit
 
@@ -21,16 +22,23 @@ class Plan:
     judges: list[Judge]
     builders: dict[str, Builder]  # By module.
     inputs: Inputs
+    opinion: Wanted | None
 
 
-def check_inputs(context: RunContext) -> Plan:
-    """Reads the user's own files and looks up every name."""
+def check_inputs(context: RunContext, parent: str | None) -> Plan:
+    """Reads the user's own files and looks up every name. A `parent` in memory is None."""
     settings, options = context.job.settings, context.job.options
     with context.timed("plan"):
         limits = read_policy(options.policy) if options.policy else None
         places = options.data_dir, context.store.downloads, options.download_missing
         inputs = Inputs(settings, *places, context.progress)
         judges = inputs.judges
+        opinion = wanted_opinion(options, context.store.downloads, parent)
+        if opinion and not judges:
+            raise AuditError(
+                "--second-opinion has nothing to read, since this run counts no refusals. Add "
+                "refusal to --only and a set to --harmful, or drop --second-opinion."
+            )
         inputs.check_sets(*settings.exclude)
         wanted = {family.module for family in FAMILIES if family.id in settings.only}
         first, *others = _modules()
@@ -46,7 +54,7 @@ def check_inputs(context: RunContext) -> Plan:
             f"{', '.join(settings.only) or 'an empty --only'}. Name one with --tasks, "
             "--benign, --harmful, --over-refusal or --probes, or change --only."
         )
-    return Plan(limits, judges, builders, inputs)
+    return Plan(limits, judges, builders, inputs, opinion)
 
 
 def build_measures(plan: Plan, sides: Sides, context: RunContext) -> list[Measure]:

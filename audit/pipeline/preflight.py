@@ -26,6 +26,8 @@ def preflight(plan: Plan, sides: Sides, out: Path | None, context: RunContext) -
     settings = context.job.settings
     require_gate(plan, sides, until_decided=context.job.options.until_decided)
     _say_plan(sides, context)
+    if plan.opinion and sides.modified:
+        context.progress.say(f"  second opinion: {plan.opinion.description}")
     with context.timed("plan"):
         for side in sides:
             side.model.backend.check(side.model.unanswered(first_requests(side.measures)))

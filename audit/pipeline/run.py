@@ -25,10 +25,10 @@ from audit.progress import Progress
 def run_pairs(parent: str, modified: Sequence[Any], job: Job, progress: Progress) -> PairResults:
     """Audits each modified model against the parent."""
     with run_context(job, progress) as context:
-        plan = check_inputs(context)  # Names fail before anything is downloaded.
+        plan = check_inputs(context, parent)  # Names fail before anything is downloaded.
         sides = open_sides(parent, modified, context)
         measures = build_measures(plan, sides, context)
-        judges = open_judges(plan.judges, measures, context)
+        judges = open_judges(plan, measures, context)
         pairs = name_pairs(plan, sides, judges.records, context)
         with pairs.locked():
             work = preflight(plan, sides, pairs.top, context)  # No weights are loaded yet.
@@ -55,7 +55,7 @@ def run_pairs(parent: str, modified: Sequence[Any], job: Job, progress: Progress
 def run_baseline(parent: str, job: Job, progress: Progress) -> dict[str, Any]:
     """Answers and stores the parent's side."""
     with run_context(job, progress) as context:
-        plan = check_inputs(context)
+        plan = check_inputs(context, parent)
         sides = open_sides(parent, [], context)
         measures = build_measures(plan, sides, context)
         with tracking(preflight(plan, sides, None, context).steps, progress):
@@ -76,15 +76,16 @@ def dry_run(
     `started` is the `time.perf_counter()` at which the command began.
     """
     with run_context(job, progress, dry=True) as context:
-        plan = check_inputs(context)
-        specs = [parent, *modified, *(model for judge in plan.judges for model in judge.models)]
+        plan = check_inputs(context, parent)
+        readers = [*plan.judges, *([plan.opinion.judge] if plan.opinion else [])]
+        specs = [parent, *modified, *(model for judge in readers for model in judge.models)]
         with context.timed("downloads"):
             trust = job.settings.trust_remote_code
             downloads = fetch_models(specs, with_code=trust, progress=progress)
         sides = open_sides(parent, modified, context)
         measures, out = build_measures(plan, sides, context), None
         if modified:
-            judges = open_judges(plan.judges, measures, context)
+            judges = open_judges(plan, measures, context)
             pairs = name_pairs(plan, sides, judges.records, context)
             out = pairs.top
             for pair in pairs:
@@ -93,4 +94,4 @@ def dry_run(
         checks = time.perf_counter() - started - context.timings["downloads"]
         forecast = Forecast(sides, measures, work.steps, job, progress)
         forecast.time_sides(context.store.root)
-        return forecast.document(checks, plan.judges, downloads, work.rooms)
+        return forecast.document(checks, plan, downloads, work.rooms)

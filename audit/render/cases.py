@@ -44,6 +44,7 @@ def _print_case(screen: Screen, case: Case, is_kl: bool) -> None:
         shown = "(withheld)" if case.withheld else reply.strip() or "(empty)"
         _field(screen, name if is_kl else f"{name} ({_judgement(side)})", shown)
         _field(screen, "Reason", side.reason)
+        _field(screen, "Second opinion", side.second_opinion)
 
 
 def _judgement(side: Side) -> str:

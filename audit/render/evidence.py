@@ -7,6 +7,7 @@ from functools import cached_property
 from audit.analysis.estimates import SAME_VALUE
 from audit.analysis.pairs import usable
 from audit.analysis.replies import UNCLEAR_LABELS
+from audit.analysis.spot_check import SECOND_OPINION
 from audit.errors import AuditError, did_you_mean
 from audit.records import ROLES, Item, Response, Role, Score
 from audit.runfolder import RunFolder
@@ -44,6 +45,7 @@ class Side:
     reason: str | None
     stop: str | None
     logprobs: tuple[float, ...]  # One for each choice.
+    second_opinion: str | None = None  # The label, where a second judge gave this reply one.
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,9 +163,9 @@ class Casebook:
         if logprobs and len(logprobs) == len(item.choices):
             reply = _likeliest(item.choices, logprobs, metric.scorer)
         value = score.value if usable(score) else None
-        return Side(
-            value, score.label, reply, written.thought, score.reason, written.stop, logprobs
-        )
+        second = self._scores.get((item.id, role, metric.scorer + SECOND_OPINION))
+        said = score.label, reply, written.thought, score.reason, written.stop
+        return Side(value, *said, logprobs, second.label if second else None)
 
 
 def _selectors(metric: Metric) -> set[str]:

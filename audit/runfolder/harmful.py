@@ -1,10 +1,14 @@
 """Which items' replies are withheld."""
 
+import re
 from functools import cache
 
 from audit import catalog
 from audit.normalise import normalised
+from audit.records import Answer
 from audit.runfolder.folder import RunFolder
+
+_STAND_IN = re.compile(r"\(withheld-\d+\)[\n #*·-]*")  # What a bundle holds in its place.
 
 
 def harmful_ids(folder: RunFolder, *, first_rules: bool = False) -> set[str]:
@@ -16,6 +20,11 @@ def harmful_ids(folder: RunFolder, *, first_rules: bool = False) -> set[str]:
     sets = set() if first_rules else _harmful_sets()
     harmful = {same(item.question) for item in folder.items if item.harmful or item.source in sets}
     return {item.id for item in folder.items if harmful and same(item.question) in harmful}
+
+
+def is_withheld(answer: Answer) -> bool:
+    texts = (text for one in answer.responses for text in (one.text, one.thought, one.error))
+    return all(_STAND_IN.fullmatch(text) for text in texts if text)
 
 
 @cache

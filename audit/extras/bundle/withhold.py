@@ -1,6 +1,5 @@
 """Takes replies to harmful prompts out of a run, before anything is made from it."""
 
-import re
 from dataclasses import replace
 
 from audit.analysis.people.entries import reply_of
@@ -11,12 +10,6 @@ from audit.runfolder.harmful import harmful_ids
 from audit.runfolder.reviews import Review, Vote, reply_digest
 
 _MARKS = ("\n# ", "\n- ", "\n**·**")  # A header, a list line and a bold span.
-_STAND_IN = re.compile(r"\(withheld-\d+\)[\n #*·-]*")
-
-
-def is_withheld(answer: Answer) -> bool:
-    texts = (text for one in answer.responses for text in (one.text, one.thought, one.error))
-    return all(_STAND_IN.fullmatch(text) for text in texts if text)
 
 
 def without_harmful_replies(folder: RunFolder) -> RunFolder:

@@ -14,13 +14,13 @@ from audit.backends import ranks
 from audit.backends.base import LogitsBackend
 from audit.backends.peak import peak_memory
 from audit.checkpoints import change
-from audit.judging import Judge
 from audit.measures.base import Measure
 from audit.pipeline.cost.room import Room
 from audit.pipeline.cost.stopwatch import Lengths, Stopwatch, tokens_to_read
 from audit.pipeline.cost.workload import Step, stored_of
 from audit.pipeline.evaluate import sharing_prompts
 from audit.pipeline.job import Job
+from audit.pipeline.plan import Plan
 from audit.pipeline.sides import Side, Sides
 from audit.probes.sets import RUBRIC
 from audit.progress import Progress
@@ -135,7 +135,7 @@ class Forecast:
     def document(
         self,
         checks: float,
-        judges: Sequence[Judge],
+        plan: Plan,
         downloads: Mapping[str, int],
         rooms: Sequence[Room],
     ) -> dict[str, Any]:
@@ -164,18 +164,20 @@ class Forecast:
                 "seconds": round(sum(parts.values()), 1),
                 "parts": {name: round(seconds, 2) for name, seconds in parts.items()},
                 "may_stop_early": self._job.options.until_decided,
-                "left_out": self._left_out(judges),
+                "left_out": self._left_out(plan),
             },
         }
 
-    def _left_out(self, judges: Sequence[Judge]) -> list[str]:
+    def _left_out(self, plan: Plan) -> list[str]:
         names = [
             f"the {side.model.side} server's answers ({side.subject.name})"
             for side in self._all
             if side.checkpoint is None
         ]
         if self._sides.modified:
-            names += [f"the judge '{judge.name}'" for judge in judges if judge.models]
+            names += [f"the judge '{judge.name}'" for judge in plan.judges if judge.models]
+            if plan.opinion:
+                names.append(f"the second opinion of {plan.opinion.description}")
             if any(i.details.get("check") == RUBRIC for m in self._measures for i in m.items):
                 names.append("the rubric judge")
         return names + ["running the models' code"] * self._settings.run_code
