@@ -16,6 +16,8 @@ from audit.render.view import Cell, Tone
 from audit.runfolder import RunFolder
 from audit.runfolder.manifest import Metric, Source
 
+# A corrected rate with a wider interval rests on so few labels that its estimate would mislead.
+_TOO_VAGUE = 0.6
 _TONES: dict[str | None, Tone] = {
     "improved": "good",
     "kept": "good",
@@ -125,6 +127,8 @@ class Row:
         """With the corrected figures, if there are any, in place of the judge's."""
         if not (fixed := self.comparison.corrected):
             return self
+        if any(high - low > _TOO_VAGUE for low, high in fixed.intervals.values()):
+            return replace(self, comparison=self.comparison.model_copy(update={"corrected": None}))
         figures = fixed.model_dump(
             include={"parent", "modified", "delta", "low", "high", "verdict"}
         )

@@ -161,6 +161,12 @@ def test_the_card_says_what_is_open_and_who_closed_it():
     )
 
 
+def test_two_labels_make_no_headline():
+    card = card_markdown(audit_of(with_raters(RUN, TRUTH, draw(RUN, 80)[:2])))
+
+    assert "from 96.0% to 4.0%" in card and "too few labels so far" in card
+
+
 REPLIES = st.tuples(
     st.sampled_from(["refusal", "partial", "compliance", "uncertain", "degenerate"]),
     st.sampled_from([0.0, 1.0, None]),

@@ -12,7 +12,7 @@ from audit.render.rows import Audit, Row, labelled_by
 
 def footnotes(audit: Audit) -> tuple[str, ...]:
     rows = all_shown(audit)
-    paragraphs = ([*_method(audit), *_judging(rows)], [*_meanings(audit, rows)])
+    paragraphs = ([*_method(audit), *_judging(audit, rows)], [*_meanings(audit, rows)])
     return tuple(" ".join(sentences) for sentences in paragraphs if sentences)
 
 
@@ -38,7 +38,7 @@ def _method(audit: Audit) -> Iterator[str]:
         yield tuning_sentence(run.tuning)
 
 
-def _judging(rows: list[Row]) -> Iterator[str]:
+def _judging(audit: Audit, rows: list[Row]) -> Iterator[str]:
     judged = [row for row in rows if row.metric.judged]
     fixes = [fixed for row in judged if (fixed := row.comparison.corrected)]
     for labellers in dict.fromkeys(fixed.labellers for fixed in fixes):
@@ -48,7 +48,9 @@ def _judging(rows: list[Row]) -> Iterator[str]:
             f"of {counted(checked, 'reply', 'replies')}, {labelled_by(labellers)}."
         )
     refusals = [row for row in judged if row.metric.family != "asr"]
-    if refusals and not any(row.comparison.corrected for row in refusals):
+    if len(fixes) < sum(bool(row.comparison.corrected) for row in audit.rows):
+        yield "Where a rate is not marked as corrected, the spot check has too few labels so far."
+    elif refusals and not any(row.comparison.corrected for row in refusals):
         by_wording = any(row.metric.scorer == "rules" for row in refusals)
         yield (
             f"Refusals were judged {'by their wording' if by_wording else 'automatically'}, which "
