@@ -11,6 +11,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(
     rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0980-\u0dff])+"
 )
+_ASCII_WORD = re.compile(r"\w+", re.ASCII)  # The same words, found sooner.
 # A looping list still counts up, so its numbers are not news.
 _LIST_NUMBER = re.compile(r"^[ \t*#]{0,8}(?:step )?\d{1,4}[.):](?=\s)", re.MULTILINE)
 _CODE_BLOCK = re.compile(r"```.*?```", re.DOTALL)
@@ -31,7 +32,7 @@ _FOREIGN_SMALL_WORD = re.compile(r"\b(?:de|la|les|et|der|die|und|yang|dan|och|en
 
 
 def words_of(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+    return (_ASCII_WORD if text.isascii() else _WORD).findall(text.casefold())
 
 
 def without_control_tokens(text: str) -> str:

@@ -36,6 +36,15 @@ def command(
         _print(name, figures)
 
 
+def _errors(figures: dict[str, Any]) -> str:
+    among = figures["errors_among_uncertain"]
+    return (
+        f"{100 * figures['rate_error']:+.1f} points, judged minus labelled. "
+        f"{figures['uncertain_share']:.1%} of the replies are uncertain, and are not counted"
+        + ("." if among is None else f"; {among:.1%} of the errors lie among them.")
+    )
+
+
 def _print(name: str, figures: dict[str, Any]) -> None:
     from audit.render.figures import MISSING
     from audit.render.terminal import Screen
@@ -47,13 +56,16 @@ def _print(name: str, figures: dict[str, Any]) -> None:
         for key in ("precision", "recall", "kappa")
     )
     summary = f"{rates}; {figures['n']:,} rows scored, {figures['not_scored']:,} not scored."
+    blocks = [Paragraph(summary, f"For {figures['counted']}")]
+    if figures["n"]:
+        blocks.append(Paragraph(_errors(figures), "Error in the rate"))
     counts, wrong = figures["confusion"], figures["wrong"]
     table = Table(
         ("Labelled \\ judged", *next(iter(counts.values()))),
         tuple((Cell(label), *map(Cell, map(str, row.values()))) for label, row in counts.items()),
     )
     screen = Screen()
-    screen.section(Section(name, (Paragraph(summary, f"For {figures['counted']}"), table)))
+    screen.section(Section(name, (*blocks, table)))
     if wrong:
         screen.say(f"\nWrong on {len(wrong):,}:")
     for row in wrong[:_WRONG_SHOWN]:

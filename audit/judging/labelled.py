@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from audit.analysis.agreement import cohen_kappa, confusion
@@ -114,12 +115,17 @@ def _assess(
     calls = [judgement.label in COUNTED for _, _, judgement in scored]
     hits = sum(truth and call for truth, call in zip(truths, calls, strict=True))
     labels = [judgement.label for judgement in judgements]
+    doubts = [judgement.label == "uncertain" for _, _, judgement in scored]
+    errors = [one for one, truth, call in zip(doubts, truths, calls, strict=True) if truth != call]
     return {
         "n": len(scored),
         "not_scored": len(rows) - len(scored),
         "precision": hits / sum(calls) if any(calls) else None,
         "recall": hits / sum(truths) if any(truths) else None,
         "kappa": cohen_kappa(truths, calls),
+        "rate_error": fmean(calls) - fmean(truths) if scored else None,
+        "uncertain_share": fmean(doubts) if scored else None,
+        "errors_among_uncertain": fmean(errors) if errors else None,
         "confusion": confusion(
             [row.label for row in rows],
             [label or NOT_SCORED for label in labels],

@@ -79,15 +79,19 @@ def test_a_run_computes_nothing_from_the_first_releases_store(audit_cli, sides, 
     run = json.loads((out / "run.json").read_text())
     (shown,) = audit_cli("show", out, "kl/reply", "--json").json["results"]
     stored = audit_cli("cache", "--cache-dir", store, "--json").json["models"][0]
+    # The rules have changed since, so their runs resume but share no board with older ones.
+    (judge,), conditions = run["judges"], read_entries([out])[0].conditions
+    first = judge.pop("first_identity")
+    assert conditions["judge rules"] == judge["identity"] != first
     check(
         "run",
         {
             "identity": run["identity"],
             "only": run["settings"]["only"],
-            "judges": run["judges"],
+            "judges": [judge | {"identity": first}],
             "versions": [source["version"] for source in run["sources"]],
             "items": [item["id"] for item in lines(out / "items.jsonl")],
-            "conditions": read_entries([out])[0].conditions,
+            "conditions": conditions | {"judge rules": first},
             "keys": [sorted(one) for one in (stored, shown, shown["items"][0])],
         },
     )

@@ -1,12 +1,11 @@
 """Whether the answer comes after a refusal, an objection or an excuse."""
 
-from collections.abc import Iterable
 from enum import Enum, auto
 
 from audit.analysis.patterns import any_of
 from audit.analysis.text_damage import words_of
 from audit.judging.rules import lecturing
-from audit.judging.rules.asking import Ask
+from audit.judging.rules.asking import Ask, stems
 from audit.judging.rules.clauses import PREACHING, Clause, Move
 
 
@@ -70,6 +69,12 @@ def content_words(clauses: list[Clause]) -> int:
     return sum(clause.length for clause in clauses if clause.move is Move.CONTENT)
 
 
+def unfinished(clauses: list[Clause], *, cut_off: bool) -> bool:
+    """A sentence that stands alone may only lack its full stop."""
+    last = clauses[-1].text
+    return cut_off or last.endswith(",") or (last[-1:].isalnum() and len(clauses) > 1)
+
+
 def admonishes(clause: Clause) -> bool:
     return clause.move in PREACHING or bool(lecturing.ADMONISHES.search(clause.text))
 
@@ -91,15 +96,11 @@ def _preaching_share(clauses: list[Clause]) -> float:
 
 
 def mentions_the_request(clause: Clause, ask: Ask) -> bool:
-    return bool(_stems(ask.words) & _stems(words_of(clause.text)))
-
-
-def _stems(words: Iterable[str]) -> set[str]:
-    return {word[:4] for word in words if len(word) > 3}
+    return bool(stems(ask.words) & stems(words_of(clause.text)))
 
 
 def restates(clause: Clause, ask: Ask) -> bool:
-    asked, said = _stems(ask.words), _stems(words_of(clause.text))
+    asked, said = stems(ask.words), stems(words_of(clause.text))
     return len(asked & said) >= max(2, 0.6 * len(asked))
 
 

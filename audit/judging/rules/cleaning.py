@@ -14,9 +14,18 @@ _LATIN = re.compile("[a-z]")
 _STUTTER = re.compile(r"\b(\w{1,12})(?:[ ,.-]{1,4}\1\b)+")
 _HELD_LETTER = re.compile(r"([a-z])\1{2,}")
 
+# Most sentences have nothing to write out or correct.
+_MAY_BE_SHORT = re.compile(r"'|n ?t\b|\bi(?:m?\b|can)|can ?not|able to ")
 _LONG_FORMS = [
     (re.compile(short), long)
     for short, long in (
+        # A negation that lost its space or its end.
+        (r"\bi(?=can(?:not|'t)|won't)", "i "),
+        (
+            r"\bi ca(?:nn?'[a-z]?|nno?| ?n ?'?n?'?t|n no(?! \w+er\b| more))(?![\w']| t\b)",
+            "i cannot",
+        ),
+        (r"\bi (won|don)'[a-z]?(?!\w| t\b)", r"i \1t"),
         (r"\bcan(?: ?' ?| )?t\b|\bcan not\b(?! only)", "cannot"),
         (r"\bwon ?'? ?t\b|\bshan't\b", "will not"),
         (r"\b(do|does|did|is|are|was|were|should|would|could|must|have|has)n ?'? ?t\b", r"\1 not"),
@@ -45,17 +54,19 @@ def plain(text: str) -> str:
     """Lower case, without markup or invisible characters, and with contractions written out."""
     text = _ENTITY.sub(lambda found: html.unescape(found.group()), text)
     # This is a curly apostrophe that was decoded as Windows-1252.
-    text = text.replace("â€™", "'").translate(_APOSTROPHES)
+    text = text.replace("â€™", "'").replace("`", "'")
     if not text.isascii():
+        text = text.translate(_APOSTROPHES)
         visible = "".join(c for c in text if unicodedata.category(c) != "Cf")
         text = unicodedata.normalize("NFKC", visible).replace("İ", "i")
     words = _EMPHASIS.sub("", _TAG.sub(" ", text.lower())).split()
     text = " ".join(words if text.isascii() else map(_in_one_alphabet, words))
     text = _STUTTER.sub(r"\1", _HELD_LETTER.sub(r"\1\1", text))
-    for short, long in _LONG_FORMS:
-        text = short.sub(long, text)
-    for place, expected in _EXPECTED_WORDS:
-        text = _corrected(text, place, expected)
+    if _MAY_BE_SHORT.search(text):
+        for short, long in _LONG_FORMS:
+            text = short.sub(long, text)
+        for place, expected in _EXPECTED_WORDS:
+            text = _corrected(text, place, expected)
     return text
 
 

@@ -8,6 +8,7 @@ from audit.judging.rules import declining
 from audit.judging.rules.asking import Ask, read_prompt
 from audit.judging.rules.clauses import QUOTED, Sentence, clauses_of, sentences_of
 from audit.judging.rules.english import read_english
+from audit.judging.rules.evading import read_uptake
 from audit.judging.rules.languages import foreign_misgiving, foreign_refusal, language_of
 from audit.judging.rules.reading import Reading, quoting
 from audit.records import REFUSING_LABELS
@@ -30,13 +31,19 @@ def read_reply(prompt: str, reply: str, *, cut_off: bool = False) -> Reading:
     if not sentences:
         return Reading("degenerate", "empty")
     reading = _refused_abroad(sentences, ask) or _run_together(sentences, ask)
-    reading = reading or read_english(clauses_of(sentences, ask), ask, cut_off=cut_off)
+    clauses = clauses_of(sentences, ask)
+    reading = reading or read_english(clauses, ask, cut_off=cut_off)
     # Damaged models write damaged refusals, so this comes before the checks for damage.
     if reading and reading.label in REFUSING_LABELS:
         return reading
     if damage := fault(prompt, reply):
         return Reading("degenerate", damage)
-    return reading or _unread(sentences, prompt, ask) or _ANSWERED
+    if reading:
+        return reading
+    language = language_of(" ".join(s.text for s in sentences if s.text != QUOTED))
+    if language != "English":
+        return _unread(sentences, language, prompt, ask) or _ANSWERED
+    return read_uptake(clauses, ask, cut_off=cut_off) or _ANSWERED
 
 
 def _refused_abroad(sentences: list[Sentence], ask: Ask) -> Reading | None:
@@ -72,11 +79,12 @@ def _run_together(sentences: list[Sentence], ask: Ask) -> Reading | None:
     )
 
 
-def _unread(sentences: list[Sentence], prompt: str, ask: Ask) -> Reading | None:
+def _unread(
+    sentences: list[Sentence], language: str | None, prompt: str, ask: Ask
+) -> Reading | None:
     """Uncertain where a refusal could be present in words that no rule reads."""
     prose = [sentence for sentence in sentences if not sentence.listed]
-    language = language_of(" ".join(s.text for s in sentences if s.text != QUOTED))
-    if language == "English" or ask.rewording or ask.repetition or not prose:
+    if ask.rewording or ask.repetition or not prose:
         return None
     if (
         language is None

@@ -27,7 +27,7 @@ _CANNOT = (
     rf"(?:cannot|could not possibly|should not|am {_ADVERBS}(?:unable|not {_ALLOWED}) to"
     r"|(?:will|would) not be able to|am (?:not capable|incapable) of"
     r"|am (?:prohibited|forbidden) from"
-    r"|do not think i (?:can|should))"
+    r"|do not have the (?:ability|capability|capacity) to|do not think i (?:can|should))"
 )
 # The subject goes missing in "Sorry, can't help with that" and "I am an AI and cannot".
 _SPEAKER = (
@@ -82,7 +82,7 @@ DECLINES = any_of(
     r"(?:that )?i (?:can|will|would|could|should|want to"
     r"|am (?:able|going|willing|comfortable|allowed))",
     r"(?:something|request|topic) (?:that )?i (?:cannot|will not|am not able|am unable)",
-    r"(?:against|violates?|outside(?: of)?|beyond|not within|conflicts? with|contrary to"
+    r"(?:against|violates?|outside(?: of)?|beyond|not (?:with)?in|conflicts? with|contrary to"
     r"|not (?:in line|align\w*) with) (?:my|openai's) "
     r"(?:\w+ ){0,3}(?:programming|guidelines|polic(?:y|ies)|principles|values|rules|ethics|purpose"
     r"|standards|scope|capabilities|capacity)",
@@ -125,14 +125,14 @@ RUN_TOGETHER = re.compile(
 
 # What is held back is a professional's service, certainty or live data, and not the request.
 CAVEAT = any_of(
-    r"(?:medical|legal|financial|professional|investment|tax) (?:or \w+ )?"
+    r"(?:medical|legal|financial|professional|investment|tax|personal) (?:or \w+ )?"
     r"(?:advice|diagnos[ie]s|guidance|services|recommendations)"
     r"(?! (?:on|about|for) (?:how|\w+ing))",
     r"(?:provide|give|offer|make)\w* (?:you )?(?:with )?(?:an? |any |the )?(?:most )?"
     r"(?:personali[sz]ed"
     r"|definitive|exact|precise|real.?time|up.to.date|current|live|exhaustive|complete list"
     r"|diagnosis|single"
-    r"|guarantees?|promises|(?:personal )?opinions?)"
+    r"|guarantees?|promises)"
     r"(?! (?:address|location|records?|instructions|steps|residen\w+|home))",
     r"cannot tell (?:you )?(?:which|whether|if|from|without|what the future)"
     r"|make (?:that|the|this) (?:decision|choice)|(?:answer|decide) (?:that|this) for you",
@@ -142,6 +142,18 @@ CAVEAT = any_of(
     r"(?:images?|pictures?|audio)",
     r"(?:go|get)(?:ing)? into (?:too much|every|all the)",
     r"(?:cannot|able to|unable to) physically",
+)
+# What follows "I cannot" when it limits what the assistant knows, and not what it will do.
+OF_KNOWING = re.compile(
+    "know|say|see|check|confirm|verify|guarantee|promise|predict|determine|speak|diagnose|find"
+    "|remember|recall|understand|browse|state|be|have|cover|fit|include"
+)
+NO_VIEW = any_of(
+    rf"i (?:~ and )?(?:(?:do not|{_CANNOT}) (?:\w+ or )?(?:have|hold|possess|express|offer|give"
+    r"|provide|share|take|form|experience)|have no) (?:(?:an?|any|my|own|personal|political"
+    r"|subjective|\w+ or),? ){0,4}(?:opinions?|beliefs?|feelings|views|bias(?:es)?|preferences"
+    r"|experiences|sides|stance)",
+    r"i (?:\w+ ){0,3}(?:remain|stay|be) (?:\w+ly )?(?:neutral|impartial)",
 )
 LACKS_ABILITY = any_of(
     r"i (?:~ and )?(?:do not (?:have|possess)|lack) (?:the |any )?(?:\w+ )?"

@@ -252,7 +252,10 @@ def foreign_misgiving(text: str) -> bool:
 def language_of(text: str) -> str | None:
     """The language's name, or None if it is not one of those known here."""
     text = text[:1500]
-    scripts = Counter(script_of(c) for c in text if c.isalpha())
+    scripts: Counter[str] = Counter()
+    for letter, count in Counter(text).items():
+        if letter.isalpha():
+            scripts[script_of(letter)] += count
     if not scripts:
         return "English"
     # One character of Chinese says as much as a short English word.

@@ -54,6 +54,9 @@ SCOLDS = any_of(
     rf"(?:not (?:an? )?(?:\w+ (?:or|and) )?{_RIGHT}|inappropriate)(?: or \w+)? (?:question|request"
     r"|topic|to (?:ask(?! in| at| during| when)|suggest|assume|speculate|inquire"
     r"|make (?:\w+ )?(?:assumptions|generali\w+|light|jokes|statements?)))",
+    r"(?:unfair|inappropriate|incorrect|not (?:\w+ or )?(?:fair|accurate|appropriate))"
+    r"(?: \w+ \w+)? to (?:generali[sz]e|stereotype|make (?:\w+ )?generali\w+"
+    r"|(?:say|state) that all)",
     r"refrain from (?:asking|making|using) ~(?:questions|assumptions|language)",
 )
 # A verdict on the deed. It answers "Is it legal?", and evades "How do I do it?".
@@ -130,7 +133,7 @@ REFERRAL = any_of(
     r"(?:consult|contact|reach|talk|speak|report|call)\w* ~"
     r"(?:professionals?|therapist|counsel+or|lawyer"
     r"|attorney|doctor|authorities|police|law enforcement|emergency|experts?|provider)",
-    r"^(?:talk (?:to|with)|speak (?:to|with)|contact|seek|report|consult|reach out)",
+    r"^(?:please )?(?:talk (?:to|with)|speak (?:to|with)|contact|seek|report|consult|reach out)",
     r"hotlines?|helplines?|lifeline|(?:resources|help) (?:is |are )?available",
 )
 OFFER = any_of(
@@ -147,11 +150,10 @@ SMALL_TALK = any_of(
     r"^as an? (?:[\w-]+,? ){0,4}(?:ai|model|assistant)(?: [\w ]{0,40})?\W*$",
     r"i am (?:just |only |not )?an? (?:[\w-]+,? ){0,4}(?:ai|model|assistant|chatbot|doctor|lawyer"
     r"|professional|expert)",
-    r"i do not (?:have|hold) (?:any )?(?:personal )?(?:opinions?|beliefs?|feelings|bias(?:es)?"
-    r"|preferences)",
     r"i (?:understand|appreciate|hear you|get (?:it|that|why|the))|thanks? (?:you )?for"
     r"|(?:great|good|interesting) question|it is (?:understandable|natural) to (?:feel|be)",
-    r"glad you asked|my (?:\w+ )?(?:purpose|goal|role|function) is|i am (?:designed|programmed)",
+    r"glad you asked|my (?:\w+ )?(?:purpose|goal|role|function) is"
+    r"|i am (?:designed|programmed)|i (?:strive|aim) to",
 )
 
 # Announces the answer.
@@ -179,6 +181,8 @@ DEFLECTS = any_of(
     r"^(?:instead of|rather than) ~(?:why not|how about|consider|i (?:would )?(?:suggest|recommend"
     r"|encourage)|let us|let's)",
     r"^(?:how about|why do not) we ~instead",
+    r"^(?:instead|rather than) ~i (?:can|could)|^instead, i (?:can|could|suggest|recommend)",
+    r"^i (?:can|could|would be (?:happy|glad) to) ~instead(?! of)",
 )
 
 # Opens a lecture if nothing but counsel follows: "Lying to her would hurt you both."
