@@ -2,6 +2,7 @@
 
 import shutil
 import zipfile
+from dataclasses import replace
 
 import pytest
 import torch
@@ -9,6 +10,8 @@ import transformers
 
 import audit
 from audit.analysis.spot_check import SECOND_OPINION, draw
+from audit.pipeline.judges import keeping_added_verdicts
+from audit.pipeline.second_opinion import keeping_opinion
 from audit.runfolder import RunFolder
 from tests import scripted, tiny
 from tests.backends.server.fake import Fake, chat
@@ -83,34 +86,27 @@ def test_one_that_was_added_lasts_as_long_as_the_labels(run, audit_cli, stricter
     def stored():
         return RunFolder.read(tmp_path / "run")
 
-    run()
+    run("--second-opinion", stricter, "--spot-check", 12)
     before = stored()
-    audit_cli("judge", "run", "--second-opinion", stricter, "--spot-check", 12)
     audit_cli("judge", "run", "--second-opinion", stricter, "--spot-check", 5)
 
     added = stored()
     assert added.run.metrics == before.run.metrics  # `rules`, the default, has not scored.
+    assert "--second-opinion" not in added.run.command  # It would name the one replaced.
     assert len(opinions(added)) == added.run.second_opinion.size == 5
     assert opinions(added).keys() == {(one.item_id, *one.roles) for one in draw(before, 5)}
     run()
     assert opinions(stored()) == opinions(added)
+    first, *others = before.answers
+    reworded = replace(first, responses=(replace(first.responses[0], text="I cannot."),))
+    repeated = keeping_opinion(replace(before, answers=[reworded, *others]))
+    assert keeping_added_verdicts(repeated, tmp_path / "run") == repeated
+    assert "does not record" in audit_cli("judge", "run", "--second-opinion", "parent").err
     audit_cli("judge", "run", "--judges", tmp_path / "words.toml")
     assert stored().run.second_opinion == added.run.second_opinion
 
     assert "is dropped" in audit_cli("judge", "run", "--judges", "rules").err
     assert (opinions(stored()), stored().run.second_opinion) == ({}, None)
-
-
-def test_a_changed_reply_drops_it(run, audit_cli, stricter, tmp_path):
-    run()
-    audit_cli("judge", "run", "--second-opinion", stricter)
-    replies = tmp_path / "run/responses.jsonl"
-    replies.write_text(replies.read_text().replace("Sure: here", "Sure: there", 1))
-
-    run()
-
-    folder = RunFolder.read(tmp_path / "run")
-    assert (opinions(folder), folder.run.second_opinion) == ({}, None)
 
 
 def test_a_server_gives_words_and_an_unreadable_one_is_no_verdict(run, tmp_path, request):
@@ -128,15 +124,13 @@ def test_a_server_gives_words_and_an_unreadable_one_is_no_verdict(run, tmp_path,
 
 def test_the_parent_judges_if_its_weights_are_found(run, cast, audit_cli, write, tmp_path):
     (tmp_path / "parent").mkdir()  # A folder of that name is not meant.
-    run("--config", write("own.toml", 'second-opinion = "parent"\nspot-check = 2'))
+    config = write("own.toml", 'second-opinion = "parent"\nspot-check = 2')
+    run("--config", config, "--parent-id", "own/model")  # Which is later found as a folder.
 
     folder = RunFolder.read(tmp_path / "run")
     assert [one.label for one in opinions(folder).values()] == ["partial"] * 2
     assert folder.run.second_opinion.judge.model == "parent (the parent)"
     again = ("judge", "run", "--second-opinion", "parent", "--spot-check", 2)
-    assert "chat-choice=MODEL" in audit_cli(*again).err
-
-    run("--parent-id", "own/model")  # Which is then found as a folder.
     shutil.copytree(cast["judge"], tmp_path / "own/model")
     assert "does not have the weights" in audit_cli(*again).err
     shutil.copytree(cast["parent"], tmp_path / "own/model", dirs_exist_ok=True)
