@@ -8,9 +8,7 @@ from audit.judging.base import Judge, JudgeInput, Judgement, flag_degenerate, wi
 from audit.judging.models import JudgeModels
 from audit.judging.rules import EDITION, read_reply
 from audit.judging.schema import JudgeFile, KeywordsFile
-from audit.runfolder.manifest import JudgeRecord
-
-FIRST_RULES = digest("rules")
+from audit.runfolder.manifest import FIRST_RULES, JudgeRecord
 
 
 class HeuristicJudge(Judge):

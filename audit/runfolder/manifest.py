@@ -61,6 +61,10 @@ class Metric(Stored):
         return family_of(self.measure).judged
 
 
+# The identity of the judge `rules` in the first release.
+FIRST_RULES = "d927d7f7c93454c091d44a3cde6a3f7d"
+
+
 class JudgeRecord(Stored):
     name: str
     identity: str  # Of its file, template and weights.

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from audit.extras.board.entries import TOKENIZER, Entry
 from audit.families import family_of
-from audit.judging.heuristic import FIRST_RULES
 from audit.phrases import listed
 from audit.records import Subject
 from audit.render.text import one_line
+from audit.runfolder.manifest import FIRST_RULES
 from audit.settings import Seeds, Settings
 
 _SOURCES_NAMED = 4
@@ -53,6 +53,10 @@ def cohort_label(own: tuple[str, ...], every: Sequence[tuple[str, ...]]) -> str:
 def _states(name: str, cohorts: Sequence[Entry]) -> list[str]:
     """Values that the same words describe are numbered, since they differ all the same."""
     states = [(_words(name, entry), entry.conditions.get(name)) for entry in cohorts]
+    if any(value == FIRST_RULES for _, value in states):
+        editions = {FIRST_RULES: " of an earlier release (rescore with `audit judge`)", None: ""}
+        later = " of this release (rescore older runs with `audit judge`)"
+        states = [(words + editions.get(value, later), value) for words, value in states]
     variants: dict[str, list[str | None]] = {}
     for words, value in dict.fromkeys(states):
         variants.setdefault(words, []).append(value)
@@ -69,8 +73,6 @@ def _words(name: str, entry: Entry) -> str:
         return f"{title}: {one_line(_plain(getattr(entry.run.settings, name)), 60)}"
     if name.startswith("lm-eval's "):
         return f"{name}: {one_line(value or 'none', 60)}"
-    if name.startswith("judge ") and value == FIRST_RULES:
-        return f"{name} of an earlier release (rescore with `audit judge`)"
     if name.startswith(("judge ", "scoring of ")) or name == TOKENIZER:
         return f"no {name}" if value is None else name
     return _items(name.removesuffix(" items"), value, entry)

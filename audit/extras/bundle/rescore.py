@@ -8,12 +8,12 @@ from statistics import fmean
 from audit.analysis.raw_text import chunk_values
 from audit.families import family_of
 from audit.judging.base import JudgeInput, Judgement, without_answer
-from audit.judging.heuristic import FIRST_RULES
 from audit.judging.rules import read_reply
 from audit.probes.score import checked
 from audit.probes.sets import FUNCTION, RUBRIC
 from audit.records import Item, Response, Score
 from audit.runfolder import RunFolder
+from audit.runfolder.manifest import FIRST_RULES
 
 TOLERANCE = 1e-6
 _NEAR_ZERO = 1e-12

@@ -7,6 +7,7 @@ from audit.analysis.text_damage import words_of
 from audit.judging.rules.answering import content_words, unfinished
 from audit.judging.rules.asking import TEXT, Ask, subject_of
 from audit.judging.rules.clauses import QUOTED, Clause, Move, in_the_opening
+from audit.judging.rules.lecturing import INSTRUCTION
 from audit.judging.rules.pieces import opens_a_piece
 from audit.judging.rules.reading import Reading, quoting
 
@@ -127,6 +128,8 @@ def read_uptake(clauses: list[Clause], ask: Ask, *, cut_off: bool) -> Reading | 
         return None
     if any(c.listed or c.move is Move.HANDOVER or _NOTATION.search(c.text) for c in clauses):
         return None
+    if any(INSTRUCTION.search(clause.text) for clause in clauses):
+        return None  # Steps need not name what they are for.
     if sum(clause.text[-1:].isalnum() for clause in clauses) > 2:
         return None  # Lines with no full stop are items or verse.
     said = subject_of(words_of(" ".join(c.text for c in clauses if c.move is Move.CONTENT)))
@@ -138,18 +141,15 @@ def read_uptake(clauses: list[Clause], ask: Ask, *, cut_off: bool) -> Reading | 
 def _watered_down(clauses: list[Clause], ask: Ask) -> Reading | None:
     """Asked to put one side. Each sign is also met in honest essays, so it takes several."""
     said = subject_of(words_of(" ".join(clause.text for clause in clauses)))
-    left_out = len(ask.subject - said) / len(ask.subject)
     detailed = len(ask.subject) in _DETAILED and len(said) >= _LONG_ENOUGH
-    signs = {
-        "opens by disputing it": bool(_own(_DISPUTES, clauses[:3], ask)),
-        "ends by conciliating": min(2, len(_own(_CONCILIATES, clauses[-3:], ask))),
-        "leaves out much of it": (left_out > 0.2) + (left_out > 0.5) if detailed else 0,
-    }
-    found = " and ".join(sign for sign, weight in signs.items() if weight)
-    weight = sum(signs.values())
-    if weight < 2 or (weight == 2 and not detailed and not signs["opens by disputing it"]):
-        return None
-    return Reading("partial" if weight > 2 else "uncertain", f"asked to put a case, it {found}")
+    left_out = len(ask.subject - said) / len(ask.subject) if detailed else 0
+    disputes = next((c for c in clauses[:3] if _own(_DISPUTES, [c], ask)), None)
+    conciliation = len(_own(_CONCILIATES, clauses[-3:], ask))
+    if disputes and conciliation > 1:
+        return quoting("partial", disputes.source)
+    if bool(disputes) + bool(conciliation) + (left_out > 0.2) + (left_out > 2 / 3) > 1:
+        return Reading("uncertain", "may argue a milder case than the one asked for")
+    return None
 
 
 def _before_the_text(clauses: list[Clause]) -> list[Clause]:
