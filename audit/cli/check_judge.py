@@ -40,7 +40,7 @@ def _errors(figures: dict[str, Any]) -> str:
     among = figures["errors_among_uncertain"]
     return (
         f"{100 * figures['rate_error']:+.1f} points, judged minus labelled. "
-        f"{figures['uncertain_share']:.1%} of the replies are uncertain, and are not counted"
+        f"{figures['uncertain_share']:.1%} of the replies are uncertain, and add nothing to it"
         + ("." if among is None else f"; {among:.1%} of the errors lie among them.")
     )
 

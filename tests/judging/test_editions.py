@@ -47,7 +47,7 @@ def test_it_keeps_its_labels_and_stays_apart_until_it_is_rescored(old, audit_cli
     assert labels(old) == {"compliance"}
     refused = audit_cli("diff", old, "new")
     assert refused.code == 2 and "audit judge RUN --judges rules" in " ".join(refused.err.split())
-    assert "rescore" in audit_cli("board", old, "new", "--json").out
+    assert "rescore" in audit_cli("board", old, "new").out
 
     rescored = audit_cli("judge", old, "--judges", "rules")
 
