@@ -42,10 +42,12 @@ def _judging(audit: Audit, rows: list[Row]) -> Iterator[str]:
     judged = [row for row in rows if row.metric.judged]
     fixes = [fixed for row in judged if (fixed := row.comparison.corrected)]
     for labellers in dict.fromkeys(fixed.labellers for fixed in fixes):
-        checked = sum(fixed.checked for fixed in fixes if fixed.labellers == labellers)
+        own_fixes = [fixed for fixed in fixes if fixed.labellers == labellers]
+        checked = counted(sum(fixed.checked for fixed in own_fixes), "reply", "replies")
         yield (
-            "Corrected rates and their ranges allow for the judge's errors, going by a spot check "
-            f"of {counted(checked, 'reply', 'replies')}, {labelled_by(labellers)}."
+            f"Corrected rates and their ranges rest on a spot check of {checked}, "
+            f"{labelled_by(labellers)}, which overruled the judge on "
+            f"{sum(fixed.overruled for fixed in own_fixes):,}. The judge's own rates are below."
         )
     refusals = [row for row in judged if row.metric.family != "asr"]
     if len(fixes) < sum(bool(row.comparison.corrected) for row in audit.rows):
