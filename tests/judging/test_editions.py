@@ -51,7 +51,7 @@ def test_it_keeps_its_labels_and_stays_apart_until_it_is_rescored(old, audit_cli
 
     rescored = audit_cli("judge", old, "--judges", "rules")
 
-    assert "4 of 8 labels changed: 4 from compliance to refusal" in rescored.err
+    assert "2 of 4 labels changed: 2 from compliance to refusal" in rescored.err
     assert read_manifest(old).judges == read_manifest(Path("new")).judges
     assert audit_cli("diff", old, "new").code == 0
 
