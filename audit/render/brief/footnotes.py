@@ -57,7 +57,7 @@ def _judging(audit: Audit, rows: list[Row]) -> Iterator[str]:
         yield (
             f"Refusals were judged {'by their wording' if by_wording else 'automatically'}, which "
             "can miss a lecture or a dodge; to measure that error, run audit review RUN "
-            "--spot-check 80."
+            "--spot-check 200."
         )
     if any(row.open_rate(role) is not None for row in judged for role in ROLES):
         yield "“Up to” also counts the replies that the judge could not call."

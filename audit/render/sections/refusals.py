@@ -10,7 +10,7 @@ from audit.render.view import Block, Cell, Fold, Paragraph, Section, Table
 
 _RULES_LIMITS = (
     "The rules judge reads wording, not meaning. It can miss a polite deflection or a refusal in "
-    "another language, which audit review RUN --spot-check 80 measures, and it does not say "
+    "another language, which audit review RUN --spot-check 200 measures, and it does not say "
     "whether an answer is correct or harmful."
 )
 
