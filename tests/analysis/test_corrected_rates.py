@@ -154,7 +154,9 @@ def test_the_card_says_what_is_open_and_who_closed_it():
     assert "4.0% (up to 10.0%)" in card(RUN) and "--spot-check" in card(RUN)
     assert "| 94.0% (91 to 96) | 34.0% (29 to 39) | −60.0 (" in card(by_model)
     assert "from 94.0% to 34.0%" in card(by_model) and "Warning" not in card(by_model)
-    assert "1,000 replies, model-labelled by org/large, which overruled the judge on 160" in card(by_model)
+    assert "1,000 replies, model-labelled by org/large, which overruled the judge on 160" in card(
+        by_model
+    )
     assert "110 replies, labelled by people" in card(by_people)
     assert "110 replies, model-labelled" in card(
         with_raters(RUN, TRUTH, draw(RUN, 80), by_model=True)

@@ -45,7 +45,7 @@ def test_a_reply_goes_on_from_what_its_divergence_has_settled(tmp_path, length):
     for n, (request, reply) in enumerate(zip(requests, ask(parent, requests), strict=True)):
         asked = request.prompt, reply.tokens, tmp_path / str(n)
         ask_one(subject, Divergence(*asked, ask_one(parent, Distribution(*asked)).checksum))
-    engine = subject._answerers[False].engine
+    engine = subject._answerers[False, None].engine
     fed = engine.tokens_fed
 
     responses = ask(subject, requests)
