@@ -19,6 +19,7 @@ from audit.families import measured_ids
 from audit.records import MeasureName
 
 DEFAULT_MARGIN = 0.02
+WITHOUT_FLAG = ("pool_outside", "reply_prefix", "sample_by_measure")  # Given by --set or a file.
 # transformers takes these for itself, so they would not reach a template.
 _NOT_TEMPLATE_VARIABLES = {
     *("self", "conversation", "conversations", "messages", "chat_template", "tokenize"),

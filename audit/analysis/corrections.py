@@ -11,7 +11,7 @@ from audit.analysis.results import Corrected, Labellers
 from audit.analysis.spot_check import SECOND_OPINION, Group, checked_rows, groups_of
 from audit.analysis.strata import Stratum, corrected
 from audit.analysis.tiers import tier_strata
-from audit.records import REFUSING_LABELS, Role
+from audit.records import REFUSING_LABELS, ROLES, Role
 from audit.runfolder import RunFolder
 from audit.runfolder.reviews import SpotCheck
 
@@ -31,13 +31,14 @@ def corrections(
             found[pairs.metric.id] = corrected(pairs, strata, strict)
     if not (folder.reviews or folder.run.second_opinion):
         return found
-    for metric in checked_rows(folder):
-        pairs = table.pairs(metric)
+    checked = checked_rows(folder)
+    spot_checks = list(_spot_checks(folder, table, checked[0].scorer)) if checked else []
+    for pairs in (pairs for pairs in judged if pairs.metric in checked):
         groups = groups_of(folder, table, pairs)
-        for labellers, labels in _spot_checks(folder, table, metric.scorer):
+        for labellers, labels in spot_checks:
             strata = [_stratum(group, labels) for group in groups]
             if any(stratum.moves for stratum in strata):
-                found[metric.id] = corrected(pairs, strata, labellers)
+                found[pairs.metric.id] = corrected(pairs, strata, labellers)
                 break
     return found
 
@@ -58,12 +59,11 @@ def _spot_checks(
     )
     if opinion := folder.run.second_opinion:
         name, model = opinion.judge.name, opinion.judge.model
-        roles: tuple[Role, ...] = ("parent", "modified")
         yield (
             Labellers(kind="second-opinion", model_labelled=bool(model), judge=model or name),
             {
                 (item_id, role): score.value if usable(score) else None
-                for role in roles
+                for role in ROLES
                 for item_id, score in table.scores(role, judge + SECOND_OPINION).items()
             },
         )

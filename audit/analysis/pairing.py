@@ -11,7 +11,7 @@ from audit.identity import stable_text
 from audit.records import Item, Subject
 from audit.runfolder import RunFolder
 from audit.runfolder.manifest import JudgeRecord, Source
-from audit.settings import Settings
+from audit.settings import WITHOUT_FLAG, Settings
 
 _CHANGE_NO_ANSWER = {"batch_size", "device", "concurrency", "timeout", "trust_remote_code"}
 # These only choose items and judges, which are compared themselves. By measure, then for all.
@@ -35,7 +35,6 @@ _SPARES = {
     "repeats": {"capability", "kl", "text"},
     "temperature": {"capability", "kl", "text"},
 }
-_WITHOUT_FLAG = ("pool_outside", "reply_prefix", "sample_by_measure")
 _LONGEST_VALUE = 60
 
 SourceKey = tuple[str, str]  # Its measure, and its name.
@@ -140,7 +139,7 @@ def setting_differences(one: Settings, other: Settings, names: Collection[str]) 
         first, second = (dump[name] for dump in dumps)
         if first == second or (name == "only" and {*first} == {*second}):
             continue
-        flag = name if name in _WITHOUT_FLAG else "--" + name.replace("_", "-")
+        flag = name if name in WITHOUT_FLAG else "--" + name.replace("_", "-")
         if name == "tasks":
             first, second = ([task["name"] for task in tasks] for tasks in (first, second))
         elif name == "seed":

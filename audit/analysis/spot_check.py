@@ -40,8 +40,13 @@ class Group:
         return [Drawn(self.pairs.items[place].id, self.roles) for place in self.places]
 
 
+def checked_judge(names: Sequence[str]) -> str | None:
+    """Of a run's judges of refusal, in their order."""
+    return "rules" if "rules" in names else next(iter(names), None)
+
+
 def checked_rows(folder: RunFolder) -> list[Metric]:
-    """Those of `rules`, or else of the run's first judge of refusal. Pools only copy replies."""
+    """Those of the checked judge, less pools, which only copy replies."""
     copies = {item.source for item in folder.items if SAME_AS in item.details}
     rows = [
         metric
@@ -49,8 +54,7 @@ def checked_rows(folder: RunFolder) -> list[Metric]:
         if metric.judged and metric.family != "asr" and metric.kind == "binary"
         if copies.isdisjoint(metric.sources)
     ]
-    judges = [metric.scorer for metric in rows]
-    judge = "rules" if "rules" in judges else next(iter(judges), None)
+    judge = checked_judge([metric.scorer for metric in rows])
     return [metric for metric in rows if metric.scorer == judge]
 
 
@@ -60,8 +64,8 @@ def groups_of(folder: RunFolder, table: ScoreTable, pairs: Pairs) -> list[Group]
     for place, item in enumerate(pairs.items):
         labels = {role: str(scores[role][item.id].label) for role in ROLES}
         said = {(labels[role], reply_of(folder, item.id, role).text) for role in ROLES}
-        # Not by the text itself, which a bundle may withhold.
         for roles in [ROLES] if len(said) == 1 else [(role,) for role in ROLES]:
+            # Not by the text itself, which a bundle may withhold.
             rank = digest(folder.run.settings.seed.python, "spot check", item.id, roles)
             found[labels[roles[0]], roles].append((rank, place))
     return [

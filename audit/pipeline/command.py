@@ -9,9 +9,8 @@ from audit.names import file_by_name
 from audit.pipeline.job import MAY_BE_FILES, Job
 from audit.records import PARENT_IN_MEMORY, Subject
 from audit.runfolder.manifest import SAVED_MODEL, SAVED_PARENT
-from audit.settings import Settings, TaskChoice
+from audit.settings import WITHOUT_FLAG, Settings, TaskChoice
 
-_WITHOUT_FLAG = ("pool_outside", "reply_prefix", "sample_by_measure")
 _CUTS = ("limit", "sample")
 
 
@@ -99,7 +98,7 @@ def subject_spec(subject: Subject) -> str:
 def _flag(name: str, value: Any, implied: Settings) -> list[str] | None:
     """None where no flag can say it."""
     flag = "--" + name.replace("_", "-")
-    if name in _WITHOUT_FLAG or value is None or value is False or value == ():
+    if name in WITHOUT_FLAG or value is None or value is False or value == ():
         return None
     if value is True:
         return [flag]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from audit.analysis.spot_check import SECOND_OPINION, checked_rows, draw
+from audit.analysis.spot_check import SECOND_OPINION, checked_judge, checked_rows, draw
 from audit.backends.address import is_server
 from audit.errors import AuditError
 from audit.judging import HeuristicJudge, Judge, JudgeInput, JudgeModels, load_judges
@@ -94,7 +94,7 @@ def judge_to_check(judges: Sequence[Judge], folder: RunFolder | None = None) -> 
         judges, key=lambda judge: not folder and not isinstance(judge, HeuristicJudge)
     )
     names += [judge.name for judge in in_order if judge.question == "refusal"]
-    return "rules" if "rules" in names else next(iter(names), None)
+    return checked_judge(names)
 
 
 class SecondJudge:
